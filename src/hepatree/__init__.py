@@ -1,0 +1,53 @@
+"""Portal and hepatic vein trees from liver CT. Research software, not a medical device."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from hepatree.errors import InputError as InputError
+    from hepatree.io.datasets import Case as Case
+    from hepatree.io.volumes import read_volume as read_volume
+    from hepatree.io.volumes import write_volume as write_volume
+    from hepatree.nets.model import Model as Model
+    from hepatree.verbs.demo import demo as demo
+    from hepatree.verbs.evaluate import evaluate as evaluate
+    from hepatree.verbs.phantoms import phantoms as phantoms
+    from hepatree.verbs.segment import Segmentation as Segmentation
+    from hepatree.verbs.segment import segment as segment
+    from hepatree.verbs.segment import segment_many as segment_many
+    from hepatree.verbs.train import train as train
+    from hepatree.volume import Grid as Grid
+    from hepatree.volume import Volume as Volume
+
+# Each name is imported on first use, so that `hepatree --help` does not wait for torch.
+_HOMES = {
+    "Case": "io.datasets",
+    "Grid": "volume",
+    "InputError": "errors",
+    "Model": "nets.model",
+    "Segmentation": "verbs.segment",
+    "Volume": "volume",
+    "demo": "verbs.demo",
+    "evaluate": "verbs.evaluate",
+    "phantoms": "verbs.phantoms",
+    "read_volume": "io.volumes",
+    "segment": "verbs.segment",
+    "segment_many": "verbs.segment",
+    "train": "verbs.train",
+    "write_volume": "io.volumes",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hepatree' has no attribute {name!r}")
+    return getattr(import_module(f"hepatree.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_HOMES, "__version__"]

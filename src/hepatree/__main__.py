@@ -1,0 +1,3 @@
+from hepatree.cli import main
+
+main()

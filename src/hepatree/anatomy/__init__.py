@@ -1,0 +1,1 @@
+"""Skeletons, branches and the two trees."""

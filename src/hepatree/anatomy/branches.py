@@ -1,0 +1,143 @@
+"""The branch graph of a vessel mask: centrelines from fork to fork, with their radii."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree
+
+from hepatree.anatomy.skeleton import OFFSETS, Lattice, thin
+from hepatree.volume import Array, Grid
+
+NO_PARENT = -1
+
+# A side branch that ends this near its parent's wall is a bump on that wall.
+_SPUR_MM = 2.5
+_SMOOTHING_ROUNDS = 3
+# In voxels. The wall lies half a voxel short of the background, but the nearest of many voxels is nearer.
+_WALL_OFFSET = 0.2
+
+
+@dataclass(frozen=True)
+class BranchGraph:
+    """A forest of centreline points, each piece rooted at its widest point. Parents come before children."""
+
+    points_mm: Array
+    radii_mm: Array
+    parents: Array
+
+    @classmethod
+    def of(cls, voxels: Array, grid: Grid) -> "BranchGraph":
+        """Build it from a mask's voxels, given as rows of indices. There must be at least one."""
+        centre = thin(voxels)
+        points = grid.to_mm(voxels[centre])
+        radii = _search(grid.to_mm(Lattice(voxels).coat())).query(points)[0] - _WALL_OFFSET * grid.spacing_mm.min()
+        order, parents = _spanning_forest(voxels[centre], points, radii)
+        rough = cls(points[order], radii[order], parents)
+        pruned = rough.only(~rough._spurs()[rough.branch_of_point])
+        return cls(_smooth(pruned.points_mm, pruned.parents), pruned.radii_mm, pruned.parents)
+
+    def only(self, kept: Array) -> "BranchGraph":
+        """The graph of some points. A point that loses its parent becomes a root."""
+        renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, NO_PARENT), NO_PARENT)
+        return BranchGraph(self.points_mm[kept], self.radii_mm[kept], renumbered[self.parents[kept]])
+
+    def nearest_points(self, places_mm: Array) -> Array:
+        return np.asarray(_search(self.points_mm).query(places_mm, workers=-1)[1])
+
+    def dense_points(self, step_mm: float) -> tuple[Array, Array]:
+        """Places along the centrelines at most `step_mm` apart, and the point that each belongs to."""
+        towards = (self.points_mm[self.parents] - self.points_mm) * (self.parents != NO_PARENT)[:, None]
+        count = int(np.linalg.norm(towards, axis=1).max(initial=0) / step_mm) + 1
+        places = self.points_mm[:, None] + towards[:, None] * (np.arange(count) / count)[:, None]
+        return places.reshape(-1, 3), np.arange(len(towards)).repeat(count)
+
+    @cached_property
+    def branch_of_point(self) -> Array:
+        """A branch starts at a root or just past a fork. Branches are numbered parents first."""
+        return _branches(self.parents)
+
+    @cached_property
+    def branch_starts(self) -> Array:
+        return np.unique(self.branch_of_point, return_index=True)[1]
+
+    @cached_property
+    def branch_parents(self) -> Array:
+        return np.asarray(np.append(self.branch_of_point, NO_PARENT)[self.parents[self.branch_starts]])
+
+    @cached_property
+    def branch_lengths_mm(self) -> Array:
+        steps = np.linalg.norm(self.points_mm - self.points_mm[self.parents], axis=1) * (self.parents != NO_PARENT)
+        return np.bincount(self.branch_of_point, steps)
+
+    @cached_property
+    def branch_radii_mm(self) -> Array:
+        return np.bincount(self.branch_of_point, self.radii_mm) / np.bincount(self.branch_of_point)
+
+    def _spurs(self) -> Array:
+        is_leaf = _child_counts(self.branch_parents) == 0
+        short = self.branch_lengths_mm < self.radii_mm[self.parents[self.branch_starts]] + _SPUR_MM
+        return np.asarray(is_leaf & short & (self.branch_parents != NO_PARENT))
+
+
+def touching_pairs(voxels: Array) -> tuple[Array, Array]:
+    """Each pair of rows whose voxels share a face, an edge or a corner, once."""
+    lattice = Lattice(voxels)
+    row = np.zeros(lattice.size, dtype=np.int32)
+    row[lattice.positions] = np.arange(1, len(voxels) + 1)
+    neighbours = row.take(lattice.positions[:, None] + lattice.neighbour_steps[: len(OFFSETS) // 2])
+    return np.nonzero(neighbours)[0], neighbours[neighbours > 0] - 1
+
+
+def pieces_of(count: int, first: Array, second: Array) -> Array:
+    """Number the connected pieces of `count` voxels, of which these pairs touch."""
+    links = sparse.csr_array((np.ones(len(first), dtype=bool), (first, second)), shape=(count, count))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1])
+
+
+def _search(points: Array) -> "KDTree":
+    return KDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+def _spanning_forest(voxels: Array, points: Array, radii: Array) -> tuple[Array, Array]:
+    """The points in an order with parents first, and each one's parent in that order. Loops open where thinnest."""
+    count = len(voxels)
+    first, second = touching_pairs(voxels)
+    cost = np.linalg.norm(points[first] - points[second], axis=1) / (radii[first] + radii[second])
+    # One extra node, dear to reach and cheapest from the widest point, roots every piece in a single search.
+    to_hub = cost.max(initial=1) + 1 + 1 / radii
+    ends = np.append(first, np.arange(count)), np.append(second, np.full(count, count))
+    links = sparse.csr_array((np.append(cost, to_hub), ends), shape=(count + 1,) * 2)
+    order, before = csgraph.breadth_first_order(csgraph.minimum_spanning_tree(links), count, directed=False)
+    rank = np.argsort(order) - 1
+    return order[1:], rank[before[order[1:]]]
+
+
+def _child_counts(parents: Array) -> Array:
+    return np.bincount(parents[parents != NO_PARENT], minlength=len(parents))
+
+
+def _branches(parents: Array) -> Array:
+    forks = _child_counts(parents) > 1
+    starts = (parents == NO_PARENT) | forks[parents]
+    first = np.where(starts, np.arange(len(parents)), parents)
+    # A root with two children is the middle of a vessel, not a fork.
+    middles = (parents == NO_PARENT) & (_child_counts(parents) == 2)
+    through = (parents != NO_PARENT) & middles[parents]
+    first[through] = parents[through]
+    while (first != first[first]).any():
+        first = first[first]
+    return np.unique(first, return_inverse=True)[1]
+
+
+def _smooth(points: Array, parents: Array) -> Array:
+    """Take out the voxels' staircase, which would add to every length. Ends stay where they are."""
+    children = np.flatnonzero(parents != NO_PARENT)
+    links = sparse.csr_array((np.ones(len(children)), (children, parents[children])), shape=(len(points),) * 2)
+    links = links + links.T
+    degree = np.asarray(links.sum(axis=1))[:, None]
+    for _ in range(_SMOOTHING_ROUNDS):
+        points = np.where(degree > 1, (points + links @ points) / (1 + degree), points)
+    return points

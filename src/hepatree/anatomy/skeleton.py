@@ -1,0 +1,111 @@
+"""Thinning a mask to curves one voxel wide, with its topology kept.
+
+scikit-image's thinning erases bars of even width, and visits every voxel of the volume. This one
+keeps the ends of curves as they appear, and visits only the mask.
+"""
+
+from itertools import product
+
+import numpy as np
+
+from hepatree.volume import Array
+
+# A neighbourhood is 27 bits of an integer, one for each of these offsets.
+OFFSETS = np.array(list(product((-1, 0, 1), repeat=3)))
+_BITS = (1 << np.arange(27)).astype(np.int32)
+
+
+def _bits_where(condition: Array) -> int:
+    return int(_BITS[condition].sum())
+
+
+_STEPS_AWAY = np.abs(OFFSETS).sum(axis=1)
+_FACES = _bits_where(_STEPS_AWAY == 1)
+_FACES_AND_EDGES = _bits_where((_STEPS_AWAY == 1) | (_STEPS_AWAY == 2))
+_NEIGHBOURS = _bits_where(_STEPS_AWAY > 0)
+_SHIFTS = [
+    (shift, _bits_where(OFFSETS[:, axis] < 1), _bits_where(OFFSETS[:, axis] > -1))
+    for axis, shift in enumerate((9, 3, 1))
+]
+
+
+class Lattice:
+    """Voxels as flat positions in a padded box, where a neighbour is one addition away."""
+
+    def __init__(self, voxels: Array) -> None:
+        self.origin = np.array([along.min() for along in voxels.T]) - 1
+        within = voxels - self.origin
+        self.shape = shape = np.array([along.max() for along in within.T]) + 2
+        self.strides = np.array([shape[1] * shape[2], shape[2], 1])
+        self.size = int(shape.prod())
+        self.positions = within @ self.strides
+        self.neighbour_steps = OFFSETS @ self.strides
+
+    def filled(self) -> Array:
+        present = np.zeros(self.size, dtype=bool)
+        present[self.positions] = True
+        return present
+
+    def coat(self) -> Array:
+        """The indices of the background voxels that share a face with these."""
+        coat = np.zeros(self.size, dtype=bool)
+        coat[self.positions[:, None] + self.neighbour_steps[_STEPS_AWAY == 1]] = True
+        coat[self.positions] = False
+        return np.asarray(np.stack(np.unravel_index(np.flatnonzero(coat), tuple(self.shape)), axis=1) + self.origin)
+
+    def on_surface(self) -> Array:
+        present = self.filled()
+        covered = [present.take(self.positions + step) for step in self.neighbour_steps[_STEPS_AWAY == 1]]
+        return np.asarray(~np.logical_and.reduce(covered))
+
+
+def thin(voxels: Array) -> Array:
+    """Say which of a mask's voxels, given as rows of indices, belong to its skeleton."""
+    if not len(voxels):
+        return np.zeros(0, dtype=bool)
+    lattice = Lattice(voxels)
+    present = lattice.filled()
+    # Voxels of one parity never touch, so they can all be removed at once.
+    parity = (voxels & 1) @ [4, 2, 1]
+
+    def removable(positions: Array) -> Array:
+        neighbours = (present.take(positions[:, None] + lattice.neighbour_steps) @ _BITS) & _NEIGHBOURS
+        return np.asarray((np.bitwise_count(neighbours) > 1) & _is_simple(neighbours))
+
+    positions = lattice.positions
+    while True:
+        before = len(positions)
+        for step in np.outer(lattice.strides[::-1], (1, -1)).flat:
+            exposed = np.flatnonzero(~present.take(positions + step))
+            exposed = exposed[removable(positions[exposed])]
+            for group in np.unique(parity[exposed]):
+                candidates = positions[exposed[parity[exposed] == group]]
+                present[candidates[removable(candidates)]] = False
+            left = present.take(positions)
+            positions, parity = positions[left], parity[left]
+        if len(positions) == before:
+            return np.asarray(present[lattice.positions])
+
+
+def _is_simple(neighbours: Array) -> Array:
+    """Removing a voxel keeps the topology if it touches one piece of mask and one piece of background."""
+    piece = _flood(_lowest_bit(neighbours), neighbours, diagonally=True)
+    open_faces = ~neighbours & _FACES
+    background = _flood(_lowest_bit(open_faces), ~neighbours & _FACES_AND_EDGES, diagonally=False)
+    return np.asarray((piece == neighbours) & (open_faces != 0) & (background & open_faces == open_faces))
+
+
+def _lowest_bit(bits: Array) -> Array:
+    return np.asarray(bits & -bits)
+
+
+def _flood(reached: Array, allowed: Array, diagonally: bool) -> Array:
+    while True:
+        grown = reached
+        for shift, can_rise, can_fall in _SHIFTS:
+            source = grown if diagonally else reached
+            grown = grown | (source & can_rise) << shift | (source & can_fall) >> shift
+        grown &= allowed
+        if (grown == reached).all():
+            return reached
+        reached = grown

@@ -1,0 +1,148 @@
+"""The command line: each command is a thin shell over the function of its name."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import hepatree
+from hepatree.errors import InputError
+from hepatree.report.text import score_table, summary_lines
+
+app = typer.Typer(
+    help="Portal and hepatic vein trees from liver CT. Research software, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Out = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write to.")]
+Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N.  [default: cuda if there is one]")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"hepatree {hepatree.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def segment(
+    scans: Annotated[list[Path], Argument(metavar="CT...", help="NIfTI files, or data sets.")],
+    out: Out,
+    liver: Annotated[Path | None, Option(metavar="MASK", help="The CT's liver mask.  [default: find it]")] = None,
+    model: Annotated[Path | None, Option(metavar="RUN", help="A run of train.  [default: the bundled model]")] = None,
+    device: Device = None,
+) -> None:
+    """Find the liver and both vessel trees in CT scans."""
+    if len(scans) == 1 and not scans[0].is_dir():
+        result = hepatree.segment(scans[0], out, liver=liver, model=model, device=device)
+        print(summary_lines(str(out), result.summary))
+        return
+    if liver is not None:
+        raise InputError("--liver goes with one CT file. In a data set, put liver.nii.gz beside each ct.nii.gz")
+    failed = []
+    for name, outcome in hepatree.segment_many(scans, out, model=model, device=device):
+        if isinstance(outcome, InputError):
+            failed.append(name)
+            print(f"Error: {outcome}", file=sys.stderr)
+        else:
+            print(summary_lines(str(out / name), outcome.summary), flush=True)
+    if failed:
+        raise InputError(f"not segmented: {', '.join(failed)}")
+
+
+@app.command()
+def train(
+    clean: Annotated[Path, Option(metavar="DIR", help="A data set whose labels you trust.")],
+    out: Out,
+    noisy: Annotated[Path | None, Option(metavar="DIR", help="A data set whose labels have faults.")] = None,
+    method: Annotated[
+        str | None,
+        Option(metavar="NAME", help="supervised, mix, mean-teacher or mtcl.  [default: mtcl with --noisy]"),
+    ] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="fast, or liver for a liver finder.  [default: fast]")
+    ] = None,
+    steps: Annotated[int | None, Option(metavar="N", help="Train for N steps.  [default: the preset's]")] = None,
+    minutes: Annotated[float | None, Option(metavar="M", help="Train for M minutes instead.")] = None,
+    seed: Annotated[int | None, Option(metavar="S", help="[default: 0]")] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on from the run's checkpoint.")] = False,
+    cache: Annotated[Path | None, Option(metavar="DIR", help="Keep prepared cases here, for other runs.")] = None,
+    device: Device = None,
+) -> None:
+    """Train a model on clean labels and noisy ones."""
+    model = hepatree.train(
+        clean,
+        out,
+        noisy=noisy,
+        method=method,
+        preset=preset,
+        steps=steps,
+        minutes=minutes,
+        seed=seed,
+        resume=resume,
+        cache=cache,
+        device=device,
+    )
+    print(f"{out / 'model.safetensors'}: {model.name}, {model.training['steps_taken']} steps")
+
+
+@app.command()
+def evaluate(
+    found: Annotated[Path, Argument(metavar="FOUND", help="A label file, or a data set.")],
+    reference: Annotated[Path, Argument(metavar="REFERENCE", help="The same, with the true labels.")],
+    within: Annotated[
+        Path | None, Option(metavar="MASK", help="Score only inside this mask, or this data set's livers.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Score found vessels against reference labels."""
+    scores = hepatree.evaluate(found, reference, within=within).as_json()
+    print(json.dumps(scores, indent=2) if as_json else score_table(scores))
+
+
+@app.command()
+def phantoms(
+    out: Out,
+    count: Annotated[int, Option(metavar="N", help="How many to make.")] = 10,
+    liver: Annotated[
+        Path | None, Option(metavar="MASK", help="Grow them in this mask, or in this data set's livers.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="S")] = 0,
+) -> None:
+    """Make synthetic scans with exact labels."""
+    print(f"{out}: {len(hepatree.phantoms(out, count, liver=liver, seed=seed))} phantoms")
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, Option("--out", "-o", metavar="DIR", help="[default: a new hepatree-demo]")] = None,
+) -> None:
+    """Train on phantoms, then segment, score and draw an unseen one."""
+    result = hepatree.demo(out)
+    print(score_table(result.scores.as_json()))
+    print(f"Picture: {result.picture}")
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, FloatingPointError) as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")

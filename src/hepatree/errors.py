@@ -1,0 +1,46 @@
+"""The error that a user can fix, and ways to say where it arose."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A file, volume or option cannot be used. The message names it and the cause."""
+
+
+class ManyProblems(InputError):
+    def __init__(self, messages: list[str]) -> None:
+        super().__init__(messages)
+        self.messages = messages
+
+    def __str__(self) -> str:
+        return "\n- ".join([f"{len(self.messages)} problems:", *self.messages])
+
+
+@contextmanager
+def about(subject: object) -> Iterator[None]:
+    """Put the file or case in front of an InputError raised by code that does not know it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from error
+
+
+class Problems:
+    """Gathers errors, so that one run lists all that need fixing."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    @contextmanager
+    def gather(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.messages += error.messages if isinstance(error, ManyProblems) else [str(error)]
+
+    def raise_all(self) -> None:
+        if len(self.messages) > 1:
+            raise ManyProblems(self.messages)
+        if self.messages:
+            raise InputError(self.messages[0])

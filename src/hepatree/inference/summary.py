@@ -1,0 +1,101 @@
+"""Measurements of a result, and whether the scan could support it."""
+
+from typing import Any
+
+import numpy as np
+
+from hepatree import __version__
+from hepatree.errors import InputError
+from hepatree.inference.vessels import Vessels
+from hepatree.nets.model import Model
+from hepatree.volume import TREES, Array, Volume, bounding_box
+
+# Blood without contrast agent has 30 to 60 HU.
+MIN_VEIN_HU = 80
+MIN_CONTRAST_HU = 15
+MIN_LENGTH_MM_PER_ML = 0.15
+WEAK_CONTRAST_HU = 25
+# A tight crop grazes the liver. A cut leaves a face of at least this size.
+_CUT_MM2 = 600
+_SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
+
+
+def volume_ml(mask: Volume) -> float:
+    return int(np.count_nonzero(mask.data)) * mask.grid.voxel_ml
+
+
+def enhancement_fault(vessels: Vessels, liver: Volume) -> InputError | None:
+    """What shows that these are not enhanced veins, if anything does."""
+    vein_hu = _vein_hu(vessels, np.ones(len(vessels.tree_of_point), dtype=bool))
+    length_mm = vessels.graph.branch_lengths_mm.sum()
+    if vein_hu is None or length_mm < MIN_LENGTH_MM_PER_ML * volume_ml(liver):
+        sign = f"only {length_mm:.0f} mm of vessel stand out from a liver of {vessels.liver_hu:.0f} HU"
+    elif vein_hu < MIN_VEIN_HU or vein_hu - vessels.liver_hu < MIN_CONTRAST_HU:
+        sign = f"they have {vein_hu:.0f} HU in a liver of {vessels.liver_hu:.0f} HU"
+    else:
+        return None
+    return InputError(f"the veins are not enhanced: {sign}. A scan in the portal venous phase is needed")
+
+
+def summarise(vessels: Vessels, liver: Volume, model: Model, liver_model: Model | None) -> dict[str, Any]:
+    """Nothing here comes from a file's name or header, so it cannot identify a patient."""
+    labels = vessels.labels.crop(bounding_box(liver.data))
+    trees = {}
+    for name, label in (TREES if model.classes == 3 else {"vessels": 1}).items():
+        points = vessels.tree_of_point == label
+        lengths_mm = vessels.graph.only(points).branch_lengths_mm
+        trees[name] = {
+            "label": label,
+            "volume_ml": round(volume_ml(Volume(labels.data == label, labels.grid)), 2),
+            "length_mm": round(float(lengths_mm.sum()), 1),
+            "branches": int(np.count_nonzero(lengths_mm)),
+            "contrast_hu": _contrast_hu(vessels, points),
+        }
+    cut_sides = _cut_sides(liver)
+    warnings = [
+        f"The liver is cut off by the scan's edge at the {side}, so volumes and lengths are too low."
+        for side in cut_sides
+    ]
+    warnings += [
+        f"Little or nothing of the tree '{name}' stands out from the liver, so expect branches to be missing."
+        for name, tree in trees.items()
+        if (tree["contrast_hu"] or 0) < WEAK_CONTRAST_HU
+    ]
+    return {
+        "liver": {
+            "volume_ml": round(volume_ml(liver), 1),
+            "median_hu": round(vessels.liver_hu, 1),
+            "cut_off": bool(cut_sides),
+            "cut_off_at": cut_sides,
+            "source": liver_model.name if liver_model else "given",
+        },
+        "trees": trees,
+        "vessel_contrast_hu": _contrast_hu(vessels, vessels.tree_of_point > 0),
+        "warnings": warnings,
+        "model": model.name,
+        "version": __version__,
+    }
+
+
+def _vein_hu(vessels: Vessels, points: Array) -> float | None:
+    """The median along the widest quarter of the centrelines. Thin vessels are dimmed by their surroundings."""
+    if not points.any():
+        return None
+    radii = vessels.graph.radii_mm[points]
+    return float(np.median(vessels.hu_of_point[points][radii >= np.quantile(radii, 0.75)]))
+
+
+def _contrast_hu(vessels: Vessels, points: Array) -> float | None:
+    vein_hu = _vein_hu(vessels, points)
+    return None if vein_hu is None else round(vein_hu - vessels.liver_hu, 1)
+
+
+def _cut_sides(liver: Volume) -> list[str]:
+    liver = liver.upright()
+    face_mm2 = 1000 * liver.grid.voxel_ml / liver.grid.spacing_mm
+    return [
+        side
+        for axis, sides in enumerate(_SIDES)
+        for end, side in zip((0, -1), sides, strict=True)
+        if np.count_nonzero(np.moveaxis(liver.data, axis, 0)[end]) * face_mm2[axis] > _CUT_MM2
+    ]

@@ -1,0 +1,1 @@
+"""Losses, methods and the one training loop."""

@@ -1,0 +1,1 @@
+"""Loss terms: each is a function from a Step to a number."""

@@ -1,0 +1,81 @@
+"""What a run holds, and one step of it."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from hepatree.learning.methods import Method
+from hepatree.learning.optimiser import make_optimisers
+from hepatree.learning.patches import Pool, Sampler
+from hepatree.learning.presets import Preset
+from hepatree.learning.step import Role, Step
+from hepatree.nets.unet import UNet
+
+TEACHER_DECAY = 0.99
+
+
+class Trainer:
+    def __init__(
+        self, method: Method, preset: Preset, pools: dict[Role, Pool], seed: int, device: torch.device
+    ) -> None:
+        self.method, self.preset, self.pools, self.seed, self.device = method, preset, pools, seed, device
+        self.classes = max(pool.classes for pool in pools.values())
+        torch.manual_seed(seed)
+        self.student = UNet(preset.architecture, preset.framing.channels, self.classes).to(device)
+        self.teacher = deepcopy(self.student).eval().requires_grad_(False) if method.has_teacher else None
+        self.optimisers = make_optimisers(self.student, preset.rate, preset.weight_decay)
+        self.sampler = Sampler(preset.framing.target, preset.patch, preset.augmentation, device)
+
+    def step(self, number: int, done: float) -> Tensor:
+        """Take step `number`, a share `done` into the run. Returns each term's loss, NaN if it is switched off."""
+        # All randomness follows from the seed and the step's number, so a resumed run needs no saved generator.
+        rng = np.random.default_rng([self.seed, number])
+        torch.manual_seed(int(rng.integers(2**62)))
+        count = self.preset.batch // len(self.pools)
+        batches = {role: self.sampler.draw(pool, count, rng) for role, pool in self.pools.items()}
+        step = Step(batches, self.student, self.teacher)
+
+        weights = {term: schedule(done) for term, schedule in self.method.terms.items()}
+        losses = {term: term(step) for term, weight in weights.items() if weight > 0}
+        torch.stack([weights[term] * loss for term, loss in losses.items()]).sum().backward()
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = self.preset.rate_at(done)
+            optimiser.step()
+            optimiser.zero_grad()
+        if self.teacher is not None:
+            follow(self.teacher, self.student, decay=min(TEACHER_DECAY, 1 - 1 / (number + 1)))
+        off = torch.full((), torch.nan, device=self.device)
+        return torch.stack([losses.get(term, off).detach() for term in weights])
+
+    def state_dict(self) -> dict[str, Tensor]:
+        parts: dict[str, Mapping[str, Tensor]] = {name: part.state_dict() for name, part in self._parts().items()}
+        for n, optimiser in enumerate(self.optimisers):
+            parts |= {f"optimiser{n}.{index}": state for index, state in optimiser.state_dict()["state"].items()}
+        return {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
+
+    def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            part, name = key.split("/")
+            parts.setdefault(part, {})[name] = tensor
+        for name, holder in self._parts().items():
+            holder.load_state_dict(parts.get(name, {}))
+        for n, optimiser in enumerate(self.optimisers):
+            state = {int(key.split(".")[1]): part for key, part in parts.items() if key.startswith(f"optimiser{n}.")}
+            optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+
+    def _parts(self) -> dict[str, Any]:
+        networks = {"student": self.student} | ({"teacher": self.teacher} if self.teacher else {})
+        return networks | {f"{role}_labels": pool.labels for role, pool in self.pools.items()}
+
+
+@torch.no_grad()
+def follow(teacher: nn.Module, student: nn.Module, decay: float) -> None:
+    """Move the teacher's weights, and its batch-norm statistics too, towards the student's."""
+    for own, other in zip(teacher.state_dict().values(), student.state_dict().values(), strict=True):
+        own.lerp_(other, 1 - decay) if own.is_floating_point() else own.copy_(other)

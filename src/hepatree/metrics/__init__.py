@@ -1,0 +1,1 @@
+"""Overlap, surface distance and topology."""

@@ -1,0 +1,98 @@
+"""A compact 3D U-Net, shaped for CPUs."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+# Vessels fill a few percent of a liver. Starting there saves the steps that would learn it.
+_BACKGROUND_BIAS = 3.0
+
+
+@dataclass(frozen=True)
+class Architecture:
+    widths: tuple[int, ...]
+    places: int = 0  # So many of the last input channels are positions, which vary too slowly to convolve.
+
+    @property
+    def multiple(self) -> int:
+        """Every side of an input must be a multiple of this."""
+        return 1 << len(self.widths)
+
+
+def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, gain: float = 1.0) -> nn.Conv3d:
+    convolution = nn.Conv3d(inputs, outputs, kernel, stride, padding=(kernel - 1) // 2)
+    nn.init.normal_(convolution.weight, std=gain / (inputs * kernel**3) ** 0.5)
+    assert convolution.bias is not None
+    nn.init.zeros_(convolution.bias)
+    return convolution
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.convolution = _convolution(width, width, gain=0.5)
+
+    def forward(self, features: Tensor) -> Tensor:
+        result: Tensor = self.convolution(features)
+        return result.add_(features).relu_()
+
+
+class Expand(nn.Module):
+    """Doubles each side: a transposed convolution, written as the pointwise one that CPUs run faster."""
+
+    def __init__(self, inputs: int, outputs: int, bias: Tensor | None = None) -> None:
+        super().__init__()
+        # The eight children of a voxel start alike, so that no checkerboard has to be unlearned.
+        self.weight = nn.Parameter((torch.randn(outputs, inputs) * 0.5 / inputs**0.5).repeat(8, 1))
+        self.bias = nn.Parameter((torch.zeros(outputs) if bias is None else bias).repeat(8))
+
+    def forward(self, features: Tensor) -> Tensor:
+        batch, _, x, y, z = features.shape
+        children = nn.functional.conv3d(features, self.weight[..., None, None, None], self.bias)
+        children = children.movedim(1, -1).reshape(batch, x, y, z, 2, 2, -1).permute(0, 1, 4, 2, 5, 3, 6)
+        return children.reshape(batch, 2 * x, 2 * y, 2 * z, -1).movedim(-1, 1)
+
+
+class UNet(nn.Module):
+    """No layer works at the input's full size, where a CPU would wait for memory.
+
+    The first convolution has stride 2, and the last gives each voxel's eight children their own logits.
+    There is no normalisation: statistics from a few small patches fit a whole liver badly.
+    """
+
+    def __init__(self, architecture: Architecture, channels: int, classes: int) -> None:
+        super().__init__()
+        widths, places = architecture.widths, architecture.places
+        self.images = channels - places
+        self.stem = _convolution(self.images, widths[0], kernel=4, stride=2)
+        self.place = (
+            nn.Sequential(_convolution(places, 32, 1), nn.ReLU(), _convolution(32, widths[1], 1, gain=0.3))
+            if places
+            else None
+        )
+        self.shrink = nn.ModuleList(_convolution(fine, coarse, stride=2) for fine, coarse in pairwise(widths))
+        self.down = nn.ModuleList(Residual(width) for width in widths)
+        self.expand = nn.ModuleList(Expand(coarse, fine) for coarse, fine in pairwise(reversed(widths)))
+        self.up = nn.ModuleList(Residual(width) for width in reversed(widths[:-1]))
+        self.head = Expand(widths[0], classes, bias=_BACKGROUND_BIAS * (torch.arange(classes) == 0))
+
+    def forward(self, image: Tensor) -> Tensor:
+        features = self.stem(image[:, : self.images].contiguous(memory_format=torch.channels_last_3d))
+        skips = [self.down[0](features.relu_())]
+        for level, shrink in enumerate(self.shrink, start=1):
+            features = shrink(skips[-1])
+            if level == 1 and self.place is not None:
+                places = image[:, self.images :, ::4, ::4, ::4].contiguous(memory_format=torch.channels_last_3d)
+                features += self.place(places)
+            skips.append(self.down[level](features.relu_()))
+        features = skips.pop()
+        for expand, up in zip(self.expand, self.up, strict=True):
+            features = up(expand(features).add_(skips.pop()))
+        logits: Tensor = self.head(features)
+        return logits
+
+    def for_inference(self, device: torch.device, dtype: torch.dtype) -> "UNet":
+        return deepcopy(self).eval().requires_grad_(False).to(device, dtype)

@@ -1,0 +1,1 @@
+"""Synthetic livers with exact labels, and label noise."""

@@ -1,0 +1,67 @@
+"""From tissue to a scan: blur, slices and noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from hepatree.phantom.look import Look
+from hepatree.phantom.shape import LiverShape, generate_mask
+from hepatree.phantom.tissue import build_tissue
+from hepatree.phantom.trees import grow_trees
+from hepatree.prepare.resample import resample
+from hepatree.volume import HEPATIC, PORTAL, Array, Grid, Volume
+
+# A thin vessel never fills half of a thick slice, yet it shows there and would be outlined.
+_LABEL_SHARE_BY_SLICE_MM = ((1.0, 5.0), (0.5, 0.3))
+
+
+@dataclass(frozen=True)
+class Phantom:
+    ct: Volume
+    liver: Volume
+    vessels: Volume
+    look: Look
+
+
+def make_phantom(
+    rng: np.random.Generator, mask: Volume | None = None, look: Look | None = None, size: float = 1.0
+) -> Phantom:
+    """Grow vessels in the mask, or in a generated liver of this size, and scan them."""
+    look = look or Look.draw(rng)
+    shape = LiverShape.of(mask or generate_mask(rng, size))
+    tissue = build_tissue(shape, *grow_trees(shape, rng), look, rng)
+    grid = Grid.around(tissue.grid.corners_mm, (look.pixel_mm, look.pixel_mm, look.slice_mm))
+
+    def scan(values: Array) -> Array:
+        return resample(Volume(values, tissue.grid), grid)
+
+    hu = _blur_and_noise(scan(tissue.hu), look, rng).clip(-1024, min(look.ceiling_hu, 3071))
+    liver = scan(tissue.mask) > 0.5
+    portal, hepatic = scan(tissue.portal), scan(tissue.hepatic)
+    vessel = liver & (np.maximum(portal, hepatic) > np.interp(look.slice_mm, *_LABEL_SHARE_BY_SLICE_MM))
+    labels = vessel * np.where(portal > hepatic, np.uint8(PORTAL), np.uint8(HEPATIC))
+    return Phantom(
+        Volume(np.rint(hu).astype(np.int16), grid), Volume(liver.view(np.uint8), grid), Volume(labels, grid), look
+    )
+
+
+def _blur_and_noise(hu: Array, look: Look, rng: np.random.Generator) -> Array:
+    """Back-projection gives noise that rises with frequency until the kernel cuts it off, in streaks."""
+    size = [fft.next_fast_len(side, real=True) for side in hu.shape[:2]]
+    across = fft.fftfreq(size[0], look.pixel_mm)[:, None, None]
+    along = fft.rfftfreq(size[1], look.pixel_mm)[None, :, None]
+    frequency, angle = np.hypot(across, along), np.arctan2(along, across)
+    blur = np.exp(-2 * (np.pi * rng.uniform(0.2, 0.6) * frequency) ** 2)
+    # The patient is wider than deep, so the rays from side to side are the noisiest.
+    streaks = np.exp(rng.uniform(0, 1.1) * np.cos(2 * (angle - rng.normal(np.pi / 2, 0.5))))
+    spectrum = np.sqrt((frequency + 0.01) * streaks) * np.exp(-((frequency / rng.uniform(0.25, 0.6)) ** 2))
+
+    white = rng.standard_normal((*size, hu.shape[2] + 1), dtype=np.float32)
+    overlap = np.float32(rng.uniform(0, 0.8) / max(look.slice_mm, 1))
+    white = white[..., 1:] + overlap * white[..., :-1]
+    spectrum *= look.noise_hu / np.sqrt(np.mean(spectrum**2) * (1 + overlap**2))
+    padded = np.pad(hu, [(0, size[0] - hu.shape[0]), (0, size[1] - hu.shape[1]), (0, 0)], mode="edge")
+    image = fft.rfft2(padded, axes=(0, 1)) * blur.astype(np.float32)
+    image += fft.rfft2(white, axes=(0, 1)) * spectrum.astype(np.float32)
+    return np.asarray(fft.irfft2(image, size, axes=(0, 1))[: hu.shape[0], : hu.shape[1]])

@@ -1,0 +1,93 @@
+"""Prepared cases on disk. Training maps them a patch at a time, so memory does not grow with their number."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from scipy import ndimage
+
+from hepatree.errors import InputError
+from hepatree.io.files import atomic, write_json
+from hepatree.prepare.resample import resample
+from hepatree.prepare.views import View
+from hepatree.volume import HEPATIC, Array, Volume, voxels_of
+
+OUTSIDE = 255
+DISTANCE_SCALE = 127
+_CENTRES = 4000
+
+Part = Literal["intensity", "labels", "distance", "marked", "anywhere"]
+
+
+@dataclass(frozen=True)
+class PreparedCase:
+    folder: Path
+    centre: list[float]
+    spread: list[float]
+    has_marks: bool
+    has_trees: bool
+    digest: str
+
+    @classmethod
+    def open(cls, folder: Path) -> "PreparedCase | None":
+        description = folder / "case.json"
+        return cls(folder, **json.loads(description.read_bytes())) if description.exists() else None
+
+    def path(self, part: Part) -> Path:
+        return self.folder / f"{part}.npy"
+
+    def load(self, part: Part) -> Array:
+        return np.asarray(np.load(self.path(part), mmap_mode="r"))
+
+
+def store_case(view: View, labels: Volume | None, folder: Path) -> PreparedCase:
+    """Write a view and its labels, which are OUTSIDE where they do not count."""
+    classes = np.zeros(view.grid.shape, np.uint8) if labels is None else _classes_on(view, labels)
+    marked = classes > 0
+    parts: dict[Part, Array] = {
+        "intensity": view.intensity.astype(np.float16),
+        "labels": np.where(view.inside, classes, OUTSIDE).astype(np.uint8),
+        "distance": np.rint(signed_distance(marked, view.inside) * DISTANCE_SCALE).astype(np.int8),
+        "marked": _some_voxels(marked if marked.any() else view.inside),
+        "anywhere": _some_voxels(view.inside),
+    }
+    digest = hashlib.sha256()
+    for part, array in parts.items():
+        array = np.ascontiguousarray(array)
+        digest.update(array.data)
+        with atomic(folder / f"{part}.npy") as partial:
+            np.save(partial, array)
+    facts = {
+        "centre": view.centre.tolist(),
+        "spread": view.spread.tolist(),
+        "has_marks": bool(marked.any()),
+        "has_trees": labels is not None and bool(labels.data.max() == HEPATIC),
+        "digest": digest.hexdigest(),
+    }
+    write_json(facts, folder / "case.json")
+    return PreparedCase(folder, **facts)
+
+
+def _classes_on(view: View, labels: Volume) -> Array:
+    share = resample(Volume(labels.data > 0, labels.grid), view.grid, fill=0)
+    hepatic_share = resample(Volume(labels.data == HEPATIC, labels.grid), view.grid, fill=0)
+    if labels.data.any() and not share[view.inside].any():
+        raise InputError("none of the labelled vessels lies inside the liver")
+    return np.asarray(((share > 0.499) & view.inside) * (1 + (hepatic_share > share / 2)), dtype=np.uint8)
+
+
+def signed_distance(marked: Array, inside: Array) -> Array:
+    """The distance to the label's edge: down to −1 within it, and up to 1 in the rest of `inside`."""
+    if not (marked.any() and (inside & ~marked).any()):
+        return np.where(marked, -1.0, 1.0)
+    outward = np.asarray(ndimage.distance_transform_edt(~marked))
+    inward = np.asarray(ndimage.distance_transform_edt(marked))
+    return np.asarray((outward / outward[inside].max() - inward / inward.max()).clip(-1, 1))
+
+
+def _some_voxels(mask: Array) -> Array:
+    voxels = voxels_of(np.ascontiguousarray(mask))
+    return np.asarray(np.random.default_rng(0).choice(voxels, _CENTRES), dtype=np.int16)

@@ -1,0 +1,87 @@
+"""Reading and checking the cases of a training run, each once."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from hepatree import __version__
+from hepatree.errors import InputError, Problems, about
+from hepatree.io.datasets import Case
+from hepatree.io.volumes import Source, load_ct, load_liver, load_vessels, name_of
+from hepatree.prepare.cache import PreparedCase, store_case
+from hepatree.prepare.hounsfield import check_hounsfield
+from hepatree.prepare.views import Framing, Target, body_view, liver_view
+from hepatree.progress import track
+from hepatree.volume import Volume
+
+# Each worker holds a whole scan.
+_MAX_WORKERS = 4
+
+
+@dataclass(frozen=True)
+class Intake:
+    framing: Framing
+    cache: Path
+    find_liver: Callable[[Volume], Volume]
+
+    def prepare_all(self, cases: list[Case], labelled: bool, problems: Problems, quiet: bool) -> list[PreparedCase]:
+        """Prepare what can be, and add all that is wrong with the rest to `problems`."""
+        prepared = []
+        workers = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS))
+        try:
+            for job in track([workers.submit(self._prepare, case, labelled) for case in cases], "Preparing", quiet):
+                with problems.gather():
+                    prepared.append(job.result())
+        finally:
+            workers.shutdown(cancel_futures=True)
+        return prepared
+
+    def _prepare(self, case: Case, labelled: bool) -> PreparedCase:
+        sources = [_identity(source) for source in (case.ct, case.liver, case.vessels if labelled else None)]
+        key = json.dumps([__version__, asdict(self.framing), sources, sorted((case.meanings or {}).items())])
+        folder = self.cache / hashlib.sha256(key.encode()).hexdigest()[:24]
+        if cached := PreparedCase.open(folder):
+            return cached
+        ct, liver, vessels = self._read(case, labelled)
+        with about(name_of(case.ct or "", f"case {case.name}")):
+            check_hounsfield(ct)
+            if self.framing.target is Target.LIVER:
+                return store_case(body_view(ct, self.framing.spacing_mm), liver, folder)
+            return store_case(liver_view(ct, liver or self.find_liver(ct), self.framing.spacing_mm), vessels, folder)
+
+    def _read(self, case: Case, labelled: bool) -> tuple[Volume, Volume | None, Volume | None]:
+        problems = Problems()
+        ct = liver = vessels = None
+        beside = name_of(case.ct or case.vessels or case.liver or case.name, "in memory")
+        with problems.gather():
+            if case.ct is None:
+                raise InputError(f"case {case.name} ({beside}) has no CT")
+            ct = load_ct(case.ct)
+        with problems.gather():
+            if case.liver is not None:
+                liver = load_liver(case.liver, ct.grid if ct else None)
+            elif self.framing.target is Target.LIVER:
+                raise InputError(f"case {case.name} ({beside}) has no liver mask")
+        if labelled and self.framing.target is Target.VESSELS:
+            with problems.gather():
+                if case.vessels is None:
+                    raise InputError(f"case {case.name} ({beside}) has no vessel labels")
+                vessels = load_vessels(case.vessels, ct.grid if ct else None, case.meanings)
+        problems.raise_all()
+        assert ct is not None
+        return ct, liver, vessels
+
+
+def _identity(source: Source | None) -> str | None:
+    """What must be unchanged for a prepared case to be used again."""
+    if source is None:
+        return None
+    if isinstance(source, Volume) or not Path(source).exists():
+        return uuid.uuid4().hex
+    status = Path(source).stat()
+    return f"{Path(source).resolve()} {status.st_size} {status.st_mtime_ns}"

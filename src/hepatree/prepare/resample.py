@@ -1,0 +1,91 @@
+"""Linear interpolation from one grid to another, by position in the patient."""
+
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from hepatree.volume import Array, Grid, Volume, memory_order
+
+Window: TypeAlias = tuple[float, float] | None
+
+# Scans are converted to float a slab at a time, so memory does not grow with the scan.
+_SLAB_VOXELS = 1 << 20
+
+
+def resample(
+    volume: Volume, grid: Grid, *, fill: float | None = None, average: bool = True, window: Window = None
+) -> Array:
+    """Sample `volume` on `grid` as float32.
+
+    Beyond the volume lies `fill`, or else its edge. With `average`, a coarser grid averages the
+    voxels that it spans, so that noise does not alias. Values are clipped to `window` first.
+    """
+    axes = grid.parallel_axes(volume.grid)
+    if axes is None:
+        return _resample_oblique(volume, grid, fill, average, window)
+    order = memory_order(volume.data)
+    indices = [dict(axes)[axis] for axis in order]
+    data = volume.data.transpose(order)
+    weights = [_weights(along, size, average) for along, size in zip(indices, data.shape, strict=True)]
+    result = _apply(data, weights, window)
+    if fill is not None:
+        for n, along in enumerate(indices):
+            np.moveaxis(result, n, 0)[(along < -0.5) | (along > data.shape[n] - 0.5)] = fill
+    return result.transpose([order.index(axis) for axis, _ in axes])
+
+
+def _weights(indices: Array, size: int, average: bool) -> Array:
+    """A row of triangle weights over the source's voxels for each target voxel."""
+    reach = max(abs(indices[1] - indices[0]), 1.0) if average and len(indices) > 1 else 1.0
+    weights = np.maximum(reach - np.abs(indices.clip(0, size - 1)[:, None] - np.arange(size)), 0)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
+
+
+def _apply(data: Array, weights: list[Array], window: Window) -> Array:
+    used = [np.flatnonzero(matrix.any(axis=0)) for matrix in weights]
+    box = tuple(slice(columns[0], columns[-1] + 1) for columns in used)
+    data = data[box]
+    slow, middle, fast = (torch.from_numpy(matrix[:, side]) for matrix, side in zip(weights, box, strict=True))
+    slab = _SLAB_VOXELS // data[0].size + 1
+    planes = torch.from_numpy(np.empty((len(data), len(middle), len(fast)), dtype=np.float32))
+    for start in range(0, len(data), slab):
+        values = torch.from_numpy(data[start : start + slab].astype(np.float32))
+        if window:
+            values.clamp_(*window)
+        torch.matmul(middle, values @ fast.T, out=planes[start : start + slab])
+    result = np.empty((len(slow), len(middle), len(fast)), dtype=np.float32)
+    torch.matmul(slow, planes.flatten(1), out=torch.from_numpy(result).flatten(1))
+    return result
+
+
+def _resample_oblique(volume: Volume, grid: Grid, fill: float | None, average: bool, window: Window) -> Array:
+    coarsening = np.maximum(grid.spacing_mm.min() / volume.grid.spacing_mm, 1) if average else np.ones(3)
+    coarse_shape = np.ceil(volume.grid.shape / coarsening).astype(int)
+    to_fine = Grid.upright(coarse_shape, volume.grid.shape / coarse_shape, (volume.grid.shape / coarse_shape - 1) / 2)
+    coarse = Grid(to_fine.shape, volume.grid.affine @ to_fine.affine)
+    source = torch.from_numpy(resample(volume, coarse, window=window))
+    matrix = torch.from_numpy(grid.indices_in(coarse)).float()
+    result = torch.empty(grid.shape)
+    plane = voxel_indices((1, *grid.shape[1:])) @ matrix[:3, :3].T + matrix[:3, 3]
+    for n in range(grid.shape[0]):
+        indices = plane + n * matrix[:3, 0]
+        result[n] = sample_at(source, indices)[0]
+        if fill is not None:
+            result[n][((indices < -0.5) | (indices > torch.tensor(coarse.shape) - 0.5)).any(dim=-1)[0]] = fill
+    return result.numpy()
+
+
+def voxel_indices(shape: tuple[int, ...]) -> Tensor:
+    """Each voxel's own index, along a last axis."""
+    return torch.stack(torch.meshgrid([torch.arange(float(size)) for size in shape], indexing="ij"), dim=-1)
+
+
+def sample_at(source: Tensor, indices: Tensor) -> Tensor:
+    """Interpolate a 3D tensor at a block of fractional indices, of shape (a, b, c, 3)."""
+    unit = (indices + 0.5) * (2 / indices.new_tensor(source.shape)) - 1
+    # grid_sample takes its coordinates last axis first.
+    flipped = source.permute(2, 1, 0)[None, None]
+    return functional.grid_sample(flipped, unit[None], padding_mode="border", align_corners=False)[0, 0]

@@ -1,0 +1,43 @@
+"""Results as plain text for a terminal."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_SCORE_COLUMNS = {
+    "dice": ("Dice", 3),
+    "precision": ("Precision", 3),
+    "recall": ("Recall", 3),
+    "cldice": ("clDice", 3),
+    "asd_mm": ("ASD mm", 2),
+    "hd95_mm": ("HD95 mm", 2),
+    "hd_mm": ("HD mm", 2),
+}
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """The first column to the left, the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *(cell.rjust(n) for cell, n in zip(row[1:], widths[1:], strict=True))])
+        for row in rows
+    )
+
+
+def score_table(evaluation: Mapping[str, Any]) -> str:
+    rows = [["Case", *(title for title, _ in _SCORE_COLUMNS.values())]]
+    several = len(evaluation["cases"]) > 1
+    for case in [*evaluation["cases"], *([{"case": "mean", **evaluation["mean"]}] if several else [])]:
+        parts = [(case["case"], case), *((f"  {tree}", case[tree]) for tree in ("portal", "hepatic") if tree in case)]
+        for name, scores in parts:
+            rows.append([name, *(f"{scores[key]:.{digits}f}" for key, (_, digits) in _SCORE_COLUMNS.items())])
+    right_tree = evaluation["mean"].get("right_tree")
+    return table(rows) + ("" if right_tree is None else f"\nFound vessel voxels in the right tree: {right_tree:.1%}")
+
+
+def summary_lines(name: str, summary: Mapping[str, Any]) -> str:
+    trees = [
+        f"{tree} {facts['volume_ml']:.1f} ml in {facts['branches']} branches"
+        for tree, facts in summary["trees"].items()
+    ]
+    measured = ", ".join([f"liver {summary['liver']['volume_ml']:.0f} ml", *trees])
+    return "\n  ".join([f"{name}: {measured}", *summary["warnings"]])

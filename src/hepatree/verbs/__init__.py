@@ -1,0 +1,1 @@
+"""The public verbs: each command calls the function of its name."""

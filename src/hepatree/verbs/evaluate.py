@@ -1,0 +1,153 @@
+"""Scoring found vessels against reference labels."""
+
+import os
+from contextlib import suppress
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hepatree.errors import InputError, Problems, about
+from hepatree.io.datasets import Case, DataSet, find_cases
+from hepatree.io.volumes import Source, load_liver, load_vessels, name_of, volume_stem
+from hepatree.metrics.overlap import centreline_dice, overlap
+from hepatree.metrics.surface import surface_distances
+from hepatree.progress import track
+from hepatree.volume import HEPATIC, TREES, Array, Grid, Volume
+
+
+@dataclass(frozen=True)
+class Scores:
+    dice: float
+    precision: float
+    recall: float
+    cldice: float
+    asd_mm: float
+    hd95_mm: float
+    hd_mm: float
+
+
+@dataclass(frozen=True)
+class Result:
+    """The scores of one case, or their means. The last three are None unless both sides have trees."""
+
+    vessels: Scores
+    portal: Scores | None = None
+    hepatic: Scores | None = None
+    right_tree: float | None = None  # Of the vessel voxels on both sides, the share in the same tree.
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in asdict(self).items() if value is not None}
+        return {**fields.pop("vessels"), **fields}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    cases: dict[str, Result]
+
+    @property
+    def mean(self) -> Result:
+        results = self.cases.values()
+        vessels = _mean([result.vessels for result in results])
+        portal, hepatic = [r.portal for r in results if r.portal], [r.hepatic for r in results if r.hepatic]
+        if not portal:
+            return Result(vessels)
+        right_tree = np.mean([result.right_tree for result in results if result.right_tree is not None])
+        return Result(vessels, _mean(portal), _mean(hepatic), float(right_tree))
+
+    def as_json(self) -> dict[str, Any]:
+        cases = [{"case": name, **result.as_json()} for name, result in self.cases.items()]
+        return {"cases": cases, "mean": self.mean.as_json()}
+
+
+def evaluate(
+    found: Source | DataSet, reference: Source | DataSet, *, within: Source | DataSet | None = None, quiet: bool = False
+) -> Evaluation:
+    """Score two label volumes, or two data sets case by case, on the reference's grid.
+
+    `within` limits the scoring to a mask or, if it is a data set, to each case's liver.
+    """
+    founds, references = _Side.of(found), _Side.of(reference)
+    regions = None if within is None else _Side.of(within)
+    if founds.is_lone and len(references.cases) > 1:
+        raise InputError(f"the reference has {len(references.cases)} cases, so the results must be a data set too")
+    # Whether 1 means "portal" is a fact about a whole data set, so it is settled before any scoring.
+    per_tree = founds.has_trees() and references.has_trees()
+    problems = Problems()
+    results = {}
+    for case in track(references.cases, "Scoring", quiet or len(references.cases) == 1):
+        with problems.gather():
+            region = regions.partner(case, "mask").liver if regions else None
+            if regions and region is None:
+                raise InputError(f"case {case.name} has no liver mask to score within")
+            results[case.name] = _score_case(founds.partner(case, "result"), case, region, per_tree)
+    problems.raise_all()
+    return Evaluation(results)
+
+
+@dataclass(frozen=True)
+class _Side:
+    cases: list[Case]
+    is_lone: bool  # One volume or one case's folder, whose name does not matter.
+
+    @classmethod
+    def of(cls, given: Source | DataSet) -> "_Side":
+        if isinstance(given, Volume):
+            return cls([Case("case", liver=given, vessels=given)], True)
+        if not isinstance(given, str | os.PathLike):
+            return cls(find_cases(given), False)
+        path = Path(given)
+        if path.is_dir():
+            cases = find_cases(path)
+            return cls(cases, path in [file.parent for file in (cases[0].vessels, cases[0].liver) if isinstance(file, Path)])
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        return cls([Case(volume_stem(path) or path.name, liver=path, vessels=path)], True)
+
+    def partner(self, reference: Case, what: str) -> Case:
+        for case in self.cases:
+            if self.is_lone or case.name == reference.name:
+                return case
+        names = ", ".join(case.name for case in self.cases[:10])
+        raise InputError(f"case {reference.name} of the reference has no {what} of that name. There are: {names}")
+
+    def has_trees(self) -> bool:
+        for case in self.cases:
+            with suppress(InputError):  # Scoring reports an unreadable file, with all the others.
+                if _labels_of(case, "").data.max() == HEPATIC:
+                    return True
+        return False
+
+
+def _labels_of(case: Case, side: str) -> Volume:
+    if case.vessels is None:
+        raise InputError(f"the {side} case {case.name} has no vessel labels")
+    # Thinning depends on the order of the axes, and a score should not.
+    return load_vessels(case.vessels, meanings=case.meanings).upright()
+
+
+def _score_case(found_case: Case, reference_case: Case, region: Source | None, per_tree: bool) -> Result:
+    reference, found = _labels_of(reference_case, "reference"), _labels_of(found_case, "found")
+    grid = reference.grid
+    with about(name_of(found_case.vessels or "", "the found vessels")):
+        ours, theirs = found.matched_to(grid).data, reference.data
+    if region is not None:
+        inside = load_liver(region, grid).data
+        ours, theirs = ours * inside, theirs * inside
+    vessels = _score(ours > 0, theirs > 0, grid)
+    if not per_tree:
+        return Result(vessels)
+    portal, hepatic = (_score(ours == label, theirs == label, grid) for label in TREES.values())
+    shared = (ours > 0) & (theirs > 0)
+    return Result(vessels, portal, hepatic, float((ours == theirs)[shared].mean()) if shared.any() else vessels.dice)
+
+
+def _score(found: Array, reference: Array, grid: Grid) -> Scores:
+    return Scores(
+        *overlap(found, reference), centreline_dice(found, reference), *surface_distances(found, reference, grid)
+    )
+
+
+def _mean(scores: list[Scores]) -> Scores:
+    return Scores(*np.mean([astuple(each) for each in scores], axis=0).tolist())

@@ -1,0 +1,56 @@
+"""Writing a data set of phantoms."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from hepatree.errors import InputError, about
+from hepatree.io.datasets import Case, DataSet, find_cases
+from hepatree.io.files import PathLike, refuse_to_overwrite, together
+from hepatree.io.volumes import Source, load_liver, name_of, write_volume
+from hepatree.phantom.scanner import make_phantom
+from hepatree.progress import track
+from hepatree.volume import Volume
+
+_CASE_FILES = ("ct.nii.gz", "liver.nii.gz", "vessels.nii.gz")
+
+
+def phantoms(
+    out: PathLike, count: int = 10, *, liver: Source | DataSet | None = None, seed: int = 0, quiet: bool = False
+) -> list[Case]:
+    """Write `count` synthetic cases with exact labels.
+
+    They grow in generated livers or, in turn, in the mask or the data set's masks given as `liver`.
+    """
+    if count < 1 or seed < 0:
+        raise InputError(f"--count must be at least 1 and --seed at least 0, but they are {count} and {seed}")
+    masks = _masks_of(liver)
+    names = [f"phantom_{number:03}" for number in range(count)]
+    refuse_to_overwrite(Path(out), names)
+    cases = []
+    for number in track(range(count), "Growing phantoms", quiet):
+        source = masks[number % len(masks)]
+        mask = None if source is None else load_liver(source)
+        with about(name_of(source or "phantom", "the liver mask")):
+            phantom = make_phantom(np.random.default_rng([seed, number]), mask)
+        cases.append(write_case(Path(out) / names[number], phantom.ct, phantom.liver, phantom.vessels))
+    return cases
+
+
+def write_case(folder: Path, ct: Volume, liver: Volume, vessels: Volume) -> Case:
+    with together(folder, _CASE_FILES) as paths:
+        for volume, path in zip((ct, liver, vessels), paths, strict=True):
+            write_volume(volume, path)
+    return find_cases(folder)[0]
+
+
+def _masks_of(liver: Source | DataSet | None) -> list[Source | None]:
+    if liver is None or isinstance(liver, Volume):
+        return [liver]
+    if isinstance(liver, str | os.PathLike) and not Path(liver).is_dir():
+        return [liver]
+    masks: list[Source | None] = [case.liver for case in find_cases(liver) if case.liver is not None]
+    if not masks:
+        raise InputError(f"{liver}: none of its cases has a liver mask")
+    return masks

@@ -1,0 +1,217 @@
+"""Where voxels lie in the patient.
+
+Array axis n belongs to column n of the affine, and positions are in RAS+ millimetres:
+x grows to the patient's right, y to the front, z to the head.
+"""
+
+from dataclasses import dataclass, field
+from itertools import permutations, product
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hepatree.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+Box: TypeAlias = tuple[slice, ...]
+
+BACKGROUND, PORTAL, HEPATIC = 0, 1, 2
+TREES = {"portal": PORTAL, "hepatic": HEPATIC}
+
+SAME_PLACE_MM = 0.01
+MAX_VOXELS = 600_000_000
+MAX_EXTENT_MM = 2500
+MIN_SHARE_INSIDE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A shape, and the 4 × 4 affine from voxel indices to RAS+ millimetres."""
+
+    shape: tuple[int, ...]
+    affine: Array
+    # How a file stated this geometry, so that results can state it the same way.
+    header: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
+        object.__setattr__(self, "affine", np.array(self.affine, dtype=np.float64))
+        self.affine.flags.writeable = False
+        if len(self.shape) != 3 or min(self.shape) < 1:
+            raise InputError(f"a 3D volume is needed, but the shape is {self.shape}")
+        if np.prod(self.shape, dtype=float) > MAX_VOXELS:
+            raise InputError(f"the shape {self.shape} is past the limit of {MAX_VOXELS:,} voxels")
+        if self.affine.shape != (4, 4) or not np.isfinite(self.affine).all() or self.voxel_ml < 1e-15:
+            raise InputError(f"the affine is not a finite, invertible 4 × 4 matrix: {self.affine.tolist()}")
+        if self.extent_mm.max() > MAX_EXTENT_MM:
+            raise InputError(f"the volume is longer than {MAX_EXTENT_MM} mm, so its spacing is wrong: {self}")
+
+    @classmethod
+    def upright(cls, shape: ArrayLike, spacing_mm: ArrayLike, origin_mm: ArrayLike = 0.0) -> Self:
+        """A grid whose axes run right, forward and up."""
+        affine = np.diag([*np.broadcast_to(spacing_mm, 3), 1.0])
+        affine[:3, 3] = origin_mm
+        return cls(tuple(np.asarray(shape)), affine)
+
+    @classmethod
+    def around(cls, points_mm: Array, spacing_mm: ArrayLike, margin_mm: float = 0.0, multiple: int = 1) -> Self:
+        """The upright grid that is centred on the points and holds them, each side a multiple of `multiple`."""
+        low, high = points_mm.min(axis=0), points_mm.max(axis=0)
+        spacing = np.asarray(spacing_mm)
+        # Without the slack, rounding in a file's header could change the shape.
+        voxels = (high - low + 2 * margin_mm - SAME_PLACE_MM) / spacing + 1
+        shape = np.ceil(voxels / multiple).astype(int) * multiple
+        return cls.upright(shape, spacing, (low + high - (shape - 1) * spacing) / 2)
+
+    @property
+    def spacing_mm(self) -> Array:
+        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    @property
+    def extent_mm(self) -> Array:
+        return self.spacing_mm * self.shape
+
+    @property
+    def voxel_ml(self) -> float:
+        return float(abs(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    @property
+    def corner_indices(self) -> Array:
+        return np.array(list(product(*[(0, size - 1) for size in self.shape])))
+
+    @property
+    def corners_mm(self) -> Array:
+        return self.to_mm(self.corner_indices)
+
+    def to_mm(self, indices: ArrayLike) -> Array:
+        return np.asarray(np.asarray(indices) @ self.affine[:3, :3].T + self.affine[:3, 3])
+
+    def to_index(self, points_mm: ArrayLike) -> Array:
+        return np.asarray((np.asarray(points_mm) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T)
+
+    def holds(self, points_mm: Array) -> Array:
+        indices = self.to_index(points_mm)
+        return np.asarray(((indices >= -0.5) & (indices <= np.array(self.shape) - 0.5)).all(axis=-1))
+
+    def same_as(self, other: "Grid") -> bool:
+        apart_mm = np.linalg.norm(self.corners_mm - other.corners_mm, axis=1).max()
+        return self.shape == other.shape and bool(apart_mm < SAME_PLACE_MM)
+
+    def indices_in(self, other: "Grid") -> Array:
+        """The 4 × 4 matrix from this grid's indices to those of the other."""
+        return np.asarray(np.linalg.inv(other.affine) @ self.affine)
+
+    def parallel_axes(self, other: "Grid") -> list[tuple[int, Array]] | None:
+        """For each axis here, the parallel axis of `other` and our voxels' indices on it. None if oblique."""
+        matrix = self.indices_in(other)
+        axes = np.abs(matrix[:3, :3]).argmax(axis=0)
+        drift = matrix[:3, :3].copy()
+        drift[axes, range(3)] = 0
+        if len(set(axes)) < 3 or (np.abs(drift) @ self.shape * other.spacing_mm).max() > SAME_PLACE_MM:
+            return None
+        return [
+            (int(axis), matrix[axis, 3] + matrix[axis, n] * np.arange(self.shape[n])) for n, axis in enumerate(axes)
+        ]
+
+    def box_around(self, other: "Grid") -> Box:
+        """The voxels here that an overlapping grid covers."""
+        corners = self.to_index(other.corners_mm)
+        low = np.floor(corners.min(axis=0)).astype(int).clip(0, np.array(self.shape) - 1)
+        high = np.ceil(corners.max(axis=0) + 1).astype(int).clip(low + 1, self.shape)
+        return tuple(map(slice, low.tolist(), high.tolist()))
+
+    def crop(self, box: Box) -> "Grid":
+        affine = self.affine.copy()
+        affine[:3, 3] = self.to_mm([side.start for side in box])
+        return Grid(tuple(side.stop - side.start for side in box), affine)
+
+    def __str__(self) -> str:
+        low, high = self.corners_mm.min(axis=0), self.corners_mm.max(axis=0)
+        spans = ", ".join(f"{axis} {a:.1f} to {b:.1f}" for axis, a, b in zip("xyz", low, high, strict=True))
+        spacing = " × ".join(f"{value:.3g}" for value in self.spacing_mm)
+        return f"{' × '.join(map(str, self.shape))} voxels of {spacing} mm at {spans} mm"
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """A 3D array on a grid: a CT in HU, or a mask."""
+
+    data: Array
+    grid: Grid
+
+    def __post_init__(self) -> None:
+        if self.data.shape != self.grid.shape:
+            raise InputError(f"the array has shape {self.data.shape}, but its grid has {self.grid.shape}")
+
+    def crop(self, box: Box) -> "Volume":
+        return Volume(self.data[box], self.grid.crop(box))
+
+    def upright(self) -> "Volume":
+        """The same voxels, with the axes swapped and flipped to run nearest to right, forward and up."""
+        directions = self.grid.affine[:3, :3] / self.grid.spacing_mm
+        order = max(permutations(range(3)), key=lambda axes: np.abs(directions[range(3), axes]).sum())
+        data, affine = self.data.transpose(order), self.grid.affine[:, [*order, 3]]
+        for axis in np.flatnonzero(affine.diagonal()[:3] < 0).tolist():
+            data = np.flip(data, axis)
+            affine[:, 3] += affine[:, axis] * (data.shape[axis] - 1)
+            affine[:, axis] *= -1
+        return Volume(data, Grid(data.shape, affine))
+
+    def labels_on(self, grid: Grid) -> "Volume":
+        """Give each voxel of `grid` the label at its place in the patient, and 0 beyond this volume."""
+        if self.grid.same_as(grid):
+            return Volume(self.data, grid)
+        axes = grid.parallel_axes(self.grid)
+        if axes is None:
+            from scipy import ndimage
+
+            matrix = grid.indices_in(self.grid)
+            moved = ndimage.affine_transform(self.data, matrix, output_shape=grid.shape, order=0, mode="grid-constant")
+            return Volume(moved, grid)
+        data = self.data.transpose([axis for axis, _ in axes])
+        for n, (_, indices) in enumerate(axes):
+            nearest = np.floor(indices + 0.5 + 1e-4).astype(int)
+            beyond = (nearest < 0) | (nearest >= data.shape[n])
+            data = data.take(nearest, axis=n, mode="clip")
+            np.moveaxis(data, n, 0)[beyond] = 0
+        return Volume(data, grid)
+
+    def matched_to(self, grid: Grid) -> "Volume":
+        """`labels_on`, refusing a mask that lies elsewhere: it would come out empty, or nearly so."""
+        if self.grid.same_as(grid):
+            return Volume(self.data, grid)
+        marked = voxels_of(self.data)
+        if len(marked):
+            fits = grid.holds(self.grid.to_mm(marked[:: len(marked) // 50_000 + 1])).mean() >= MIN_SHARE_INSIDE
+        else:
+            fits = grid.holds(self.grid.corners_mm.mean(axis=0)) or self.grid.holds(grid.corners_mm.mean(axis=0))
+        if not fits:
+            raise InputError(f"the mask lies mostly outside its image. Mask: {self.grid}. Image: {grid}")
+        return self.labels_on(grid)
+
+
+def memory_order(array: Array) -> list[int]:
+    """The axes from slowest to fastest. Files and NumPy differ in this, and working along it is far quicker."""
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
+def voxels_of(mask: Array) -> Array:
+    """The indices of the non-zero voxels, one row each."""
+    order = memory_order(mask)
+    ordered = mask.transpose(order)
+    flat = np.flatnonzero(ordered.astype(bool, copy=False))
+    return np.stack(np.unravel_index(flat, ordered.shape), axis=1)[:, np.argsort(order)]
+
+
+def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:
+    """The smallest box around the non-zero voxels of a mask that has some, widened by `margin` voxels."""
+    slow, middle, fast = memory_order(mask)
+    ordered = mask.transpose(slow, middle, fast)
+    shadow = ordered.max(axis=0)
+    profiles = {slow: ordered.max(axis=(1, 2)), middle: shadow.max(axis=1), fast: shadow.max(axis=0)}
+    box = []
+    for axis, extra in enumerate(np.broadcast_to(margin, 3)):
+        marked = np.flatnonzero(profiles[axis])
+        box.append(slice(int(max(marked[0] - extra, 0)), int(min(marked[-1] + 1 + extra, mask.shape[axis]))))
+    return tuple(box)

@@ -1,0 +1,45 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from hepatree import Case
+from hepatree.learning.presets import PRESETS
+from hepatree.nets.unet import Architecture
+from hepatree.phantom.scanner import make_phantom
+from hepatree.phantom.spoil import LabelNoise, spoil
+from hepatree.verbs.phantoms import write_case
+from shapes import PLAIN_LOOK, tube_case
+
+# Two threads gain nothing on arrays this small, and they crawl when a core is busy.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    return make_phantom(np.random.default_rng(11), look=PLAIN_LOOK, size=0.8)
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """Small clean and noisy data sets of straight tubes."""
+    root = tmp_path_factory.mktemp("data")
+    for seed, role in enumerate(["clean", "clean", "noisy", "noisy"]):
+        ct, liver, vessels = tube_case(seed)
+        if role == "noisy":
+            vessels = spoil(vessels, liver, LabelNoise(missing=0.4, false=0.1), np.random.default_rng(seed))
+        write_case(root / role / f"case{seed}", ct, liver, vessels)
+    return root
+
+
+@pytest.fixture
+def tube():
+    return Case("tube", *tube_case(9))
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    """Make the default preset small enough to train in a moment."""
+    small = replace(PRESETS["fast"], architecture=Architecture((16, 16)), patch=(24, 24, 24))
+    monkeypatch.setitem(PRESETS, "fast", small)
