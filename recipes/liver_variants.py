@@ -83,7 +83,7 @@ def add_mass(hu, share, grid, rng):
 
 def moved(source_indices, *volumes):
     indices = torch.from_numpy(source_indices).float()
-    return [sample_at(torch.from_numpy(values), indices).numpy() for values in volumes]
+    return [sample_at(torch.from_numpy(values)[None], indices)[0].numpy() for values in volumes]
 
 
 def warp(hu, share, grid, rng):

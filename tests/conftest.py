@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from shapes import PLAIN_LOOK, tube_case
 
 from hepatree import Case
 from hepatree.learning.presets import PRESETS
-from hepatree.nets.unet import Architecture
+from hepatree.nets.network import Architecture
 from hepatree.phantom.scanner import make_phantom
 from hepatree.phantom.spoil import LabelNoise, spoil
 from hepatree.verbs.phantoms import write_case
-from shapes import PLAIN_LOOK, tube_case
 
 # Two threads gain nothing on arrays this small, and they crawl when a core is busy.
 torch.set_num_threads(1)
@@ -41,5 +41,5 @@ def tube():
 @pytest.fixture
 def tiny(monkeypatch):
     """Make the default preset small enough to train in a moment."""
-    small = replace(PRESETS["fast"], architecture=Architecture((16, 16)), patch=(24, 24, 24))
+    small = replace(PRESETS["fast"], architecture=Architecture((16, 16, 16, 16), places=3), patch=(32, 32, 32))
     monkeypatch.setitem(PRESETS, "fast", small)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from shapes import rod
 from skimage.measure import euler_number
 
 from hepatree import Grid
@@ -9,7 +10,6 @@ from hepatree.anatomy.connect import FAINT_ODDS, connect
 from hepatree.anatomy.skeleton import thin
 from hepatree.anatomy.trees import assign_trees
 from hepatree.volume import HEPATIC, PORTAL, voxels_of
-from shapes import rod
 
 GRID = Grid.upright((100, 80, 21), 1.0)
 

@@ -39,12 +39,14 @@ def test_a_class_with_no_voxel_is_skipped():
     ours = torch.tensor(labels), torch.tensor(probabilities.T)
     joint = confident_joint(*ours)
     assert joint[2].sum() == joint[:, 2].sum() == 0
-    assert np.array_equal(flag_label_errors(*ours), find_label_issues(labels, probabilities, filter_by="prune_by_class", n_jobs=1))
+    assert np.array_equal(
+        flag_label_errors(*ours), find_label_issues(labels, probabilities, filter_by="prune_by_class", n_jobs=1)
+    )
 
 
 def judged(vessel_probabilities):
     vessel = torch.tensor(vessel_probabilities)
-    return torch.stack([1 - vessel, vessel])[None]
+    return [torch.stack([1 - vessel, vessel])[None]]
 
 
 def test_correction_adds_and_removes_vessel_softly_and_only_in_the_liver():

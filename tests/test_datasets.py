@@ -2,12 +2,12 @@ import json
 
 import numpy as np
 import pytest
+from shapes import marker
 
 from hepatree import InputError, write_volume
 from hepatree.io.dataset_json import read_meanings
 from hepatree.io.datasets import find_cases
 from hepatree.io.volumes import load_vessels
-from shapes import marker
 
 
 def touch(root, *names):

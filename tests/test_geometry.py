@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
+from shapes import ORIENTATIONS, marker, moved, positions, restack
 
 from hepatree import Grid, InputError, Volume
 from hepatree.prepare.resample import resample
 from hepatree.volume import bounding_box, voxels_of
-from shapes import ORIENTATIONS, marker, moved, positions, restack
 
 
 def random_grid(rng, shape, oblique):

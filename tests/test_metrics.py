@@ -3,11 +3,11 @@ import pytest
 import torch
 from monai import metrics as monai
 from scipy import ndimage
+from shapes import marker, moved, restack, rod, tube_case
 
 from hepatree import Case, Grid, InputError, Volume, evaluate
 from hepatree.metrics.overlap import centreline_dice, overlap
 from hepatree.metrics.surface import surface_distances
-from shapes import marker, moved, restack, rod, tube_case
 
 
 def test_overlap_worked_by_hand():

@@ -4,10 +4,10 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK
+from shapes import ORIENTATIONS, marker, restack
 
 from hepatree import InputError, Volume, read_volume, write_volume
 from hepatree.io.volumes import load_ct, load_liver, load_vessels
-from shapes import ORIENTATIONS, marker, restack
 
 AFFINE = marker().grid.affine
 

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from hepatree.io.volumes import read_volume as read_volume
     from hepatree.io.volumes import write_volume as write_volume
     from hepatree.nets.model import Model as Model
+    from hepatree.verbs.compare import Leaderboard as Leaderboard
+    from hepatree.verbs.compare import compare as compare
     from hepatree.verbs.demo import demo as demo
     from hepatree.verbs.evaluate import evaluate as evaluate
     from hepatree.verbs.phantoms import phantoms as phantoms
@@ -26,9 +28,11 @@ _HOMES = {
     "Case": "io.datasets",
     "Grid": "volume",
     "InputError": "errors",
+    "Leaderboard": "verbs.compare",
     "Model": "nets.model",
     "Segmentation": "verbs.segment",
     "Volume": "volume",
+    "compare": "verbs.compare",
     "demo": "verbs.demo",
     "evaluate": "verbs.evaluate",
     "phantoms": "verbs.phantoms",

@@ -22,6 +22,11 @@ app = typer.Typer(
 )
 
 Out = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The folder to write to.")]
+Clean = Annotated[Path, Option(metavar="DIR", help="A data set whose labels you trust.")]
+Noisy = Annotated[Path | None, Option(metavar="DIR", help="A data set whose labels have faults.")]
+Unlabelled = Annotated[Path | None, Option(metavar="DIR", help="A data set of scans alone.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Train for N steps.  [default: the preset's]")]
+Minutes = Annotated[float | None, Option(metavar="M", help="Train for M minutes instead.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N.  [default: cuda if there is one]")]
 
 
@@ -68,18 +73,26 @@ def segment(
 
 @app.command()
 def train(
-    clean: Annotated[Path, Option(metavar="DIR", help="A data set whose labels you trust.")],
+    clean: Clean,
     out: Out,
-    noisy: Annotated[Path | None, Option(metavar="DIR", help="A data set whose labels have faults.")] = None,
+    noisy: Noisy = None,
+    unlabelled: Unlabelled = None,
     method: Annotated[
         str | None,
-        Option(metavar="NAME", help="supervised, mix, mean-teacher or mtcl.  [default: mtcl with --noisy]"),
+        Option(metavar="NAME", help="auto, supervised, mtcl, dc-multi-cl or one of 19 more.  [default: auto]"),
     ] = None,
     preset: Annotated[
-        str | None, Option(metavar="NAME", help="fast, or liver for a liver finder.  [default: fast]")
+        str | None, Option(metavar="NAME", help="fast, paper, or liver for a liver finder.  [default: fast]")
     ] = None,
-    steps: Annotated[int | None, Option(metavar="N", help="Train for N steps.  [default: the preset's]")] = None,
-    minutes: Annotated[float | None, Option(metavar="M", help="Train for M minutes instead.")] = None,
+    channels: Annotated[
+        str | None, Option(metavar="i|p|c", help="For the paper preset: image, Sato map or both.  [default: c]")
+    ] = None,
+    start: Annotated[
+        str | None,
+        Option(metavar="FROM", help="scratch, bundled, or an earlier run.  [default: bundled for auto, else scratch]"),
+    ] = None,
+    steps: Steps = None,
+    minutes: Minutes = None,
     seed: Annotated[int | None, Option(metavar="S", help="[default: 0]")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the run's checkpoint.")] = False,
     cache: Annotated[Path | None, Option(metavar="DIR", help="Keep prepared cases here, for other runs.")] = None,
@@ -90,8 +103,11 @@ def train(
         clean,
         out,
         noisy=noisy,
+        unlabelled=unlabelled,
         method=method,
         preset=preset,
+        channels=channels,
+        start=start,
         steps=steps,
         minutes=minutes,
         seed=seed,
@@ -100,6 +116,39 @@ def train(
         device=device,
     )
     print(f"{out / 'model.safetensors'}: {model.name}, {model.training['steps_taken']} steps")
+
+
+@app.command()
+def compare(
+    clean: Clean,
+    out: Out,
+    methods: Annotated[str, Option(metavar="A,B,...", help="The others are measured against the first.")],
+    noisy: Noisy = None,
+    unlabelled: Unlabelled = None,
+    folds: Annotated[int | None, Option(metavar="K", help="Cross-validate on the clean cases.  [default: 5]")] = None,
+    test: Annotated[Path | None, Option(metavar="DIR", help="Score on this data set instead.")] = None,
+    seeds: Annotated[int, Option(metavar="N", help="Repeat each run with N seeds.")] = 1,
+    preset: Annotated[str, Option(metavar="NAME", help="fast or paper.")] = "fast",
+    steps: Steps = None,
+    minutes: Minutes = None,
+    device: Device = None,
+) -> None:
+    """Compare methods on the same folds and seeds."""
+    leaderboard = hepatree.compare(
+        clean,
+        out,
+        [name.strip() for name in methods.split(",") if name.strip()],
+        noisy=noisy,
+        unlabelled=unlabelled,
+        folds=folds,
+        test=test,
+        seeds=seeds,
+        preset=preset,
+        steps=steps,
+        minutes=minutes,
+        device=device,
+    )
+    print(leaderboard.as_markdown())
 
 
 @app.command()

@@ -90,6 +90,11 @@ class Grid:
     def to_index(self, points_mm: ArrayLike) -> Array:
         return np.asarray((np.asarray(points_mm) - self.affine[:3, 3]) @ np.linalg.inv(self.affine[:3, :3]).T)
 
+    def nearest_voxels(self, points_mm: Array) -> tuple[Array, ...]:
+        """An index for the array. The nudge settles ties the same way in the patient, however the axes are stored."""
+        indices = np.rint(self.to_index(points_mm + 1e-3)).astype(int)
+        return tuple(indices.clip(0, np.array(self.shape) - 1).T)
+
     def holds(self, points_mm: Array) -> Array:
         indices = self.to_index(points_mm)
         return np.asarray(((indices >= -0.5) & (indices <= np.array(self.shape) - 0.5)).all(axis=-1))
@@ -171,7 +176,8 @@ class Volume:
             return Volume(moved, grid)
         data = self.data.transpose([axis for axis, _ in axes])
         for n, (_, indices) in enumerate(axes):
-            nearest = np.floor(indices + 0.5 + 1e-4).astype(int)
+            # A tie goes the same way in the patient, whichever way the axis is stored.
+            nearest = np.floor(indices + 0.5 + 1e-3 * np.sign(indices[-1] - indices[0])).astype(int)
             beyond = (nearest < 0) | (nearest >= data.shape[n])
             data = data.take(nearest, axis=n, mode="clip")
             np.moveaxis(data, n, 0)[beyond] = 0

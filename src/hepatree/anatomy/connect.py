@@ -12,7 +12,17 @@ from hepatree.volume import Array, Grid
 FAINT_ODDS = -3.0
 # In millimetres times the odds against: 12 mm at a probability of 27%, or 4 mm at 5%.
 _BRIDGE_BUDGET = 12.0
-_SPECK_ML = 0.05
+_SPECK_ML = 0.1
+_PAPER_SPECK_SHARE = 0.001
+
+
+def large_pieces(voxels: Array, odds: Array) -> Array:
+    """The papers' clean-up: the probable voxels, less pieces under 0.1% of them."""
+    vessel = odds > 0
+    if vessel.any():
+        pieces = pieces_of(int(vessel.sum()), *touching_pairs(voxels[vessel]))
+        vessel[odds > 0] = np.bincount(pieces)[pieces] >= _PAPER_SPECK_SHARE * len(pieces)
+    return vessel
 
 
 def connect(voxels: Array, odds: Array, is_hepatic: Array, grid: Grid) -> Array:

@@ -7,7 +7,7 @@ from scipy import ndimage
 from hepatree.errors import InputError
 from hepatree.nets.model import Model, bundled_model
 from hepatree.prepare.resample import resample
-from hepatree.prepare.views import Target, body_view
+from hepatree.prepare.views import Target
 from hepatree.volume import Array, Grid, Volume, bounding_box
 
 MIN_LIVER_ML = 150
@@ -21,9 +21,9 @@ _SURE_LOGIT = 4.0
 def find_liver(ct: Volume, device: torch.device, model: Model | None = None) -> Volume:
     """The liver's mask on the CT's grid. A scan that shows none is refused."""
     model = model or bundled_model(Target.LIVER)
-    view = body_view(ct, model.framing.spacing_mm, model.architecture.multiple)
+    view = model.framing.view(ct, None, model.architecture.multiple)
     logits = model.logits(view, device).float()
-    odds = np.where(view.inside, (logits[1] - logits[0]).cpu().numpy(), -_SURE_LOGIT)
+    odds = np.where(view.inside, (logits[1] - logits[0]).cpu().numpy() - model.threshold_odds, -_SURE_LOGIT)
     liver = _main_body(odds > 0)
     volume_ml = np.count_nonzero(liver) * view.grid.voxel_ml
     if volume_ml < MIN_LIVER_ML:

@@ -1,5 +1,6 @@
 """Measurements of a result, and whether the scan could support it."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from hepatree import __version__
 from hepatree.errors import InputError
 from hepatree.inference.vessels import Vessels
 from hepatree.nets.model import Model
-from hepatree.volume import TREES, Array, Volume, bounding_box
+from hepatree.prepare.views import liver_median_hu
+from hepatree.volume import TREES, Array, Volume
 
 # Blood without contrast agent has 30 to 60 HU.
 MIN_VEIN_HU = 80
@@ -20,26 +22,55 @@ _CUT_MM2 = 600
 _SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
 
 
+@dataclass(frozen=True)
+class Measured:
+    """A result with the CT's values in it."""
+
+    vessels: Vessels
+    liver: Volume
+    liver_ml: float
+    liver_hu: float
+    hu_of_point: Array
+
+    @classmethod
+    def of(cls, vessels: Vessels, ct: Volume, liver: Volume) -> "Measured":
+        cropped = liver.crop(vessels.box)
+        hu = ct.data[ct.grid.nearest_voxels(vessels.graph.points_mm)]
+        return cls(vessels, liver, volume_ml(cropped), liver_median_hu(ct, cropped), hu)
+
+    def vein_hu(self, points: Array) -> float | None:
+        """The median along the widest quarter of the centrelines. Thin vessels are dimmed by their surroundings."""
+        if not points.any():
+            return None
+        radii = self.vessels.graph.radii_mm[points]
+        return float(np.median(self.hu_of_point[points][radii >= np.quantile(radii, 0.75) - 1e-3]))
+
+    def contrast_hu(self, points: Array) -> float | None:
+        vein_hu = self.vein_hu(points)
+        return None if vein_hu is None else round(vein_hu - self.liver_hu, 1)
+
+
 def volume_ml(mask: Volume) -> float:
     return int(np.count_nonzero(mask.data)) * mask.grid.voxel_ml
 
 
-def enhancement_fault(vessels: Vessels, liver: Volume) -> InputError | None:
+def enhancement_fault(result: Measured) -> InputError | None:
     """What shows that these are not enhanced veins, if anything does."""
-    vein_hu = _vein_hu(vessels, np.ones(len(vessels.tree_of_point), dtype=bool))
-    length_mm = vessels.graph.branch_lengths_mm.sum()
-    if vein_hu is None or length_mm < MIN_LENGTH_MM_PER_ML * volume_ml(liver):
-        sign = f"only {length_mm:.0f} mm of vessel stand out from a liver of {vessels.liver_hu:.0f} HU"
-    elif vein_hu < MIN_VEIN_HU or vein_hu - vessels.liver_hu < MIN_CONTRAST_HU:
-        sign = f"they have {vein_hu:.0f} HU in a liver of {vessels.liver_hu:.0f} HU"
+    vein_hu = result.vein_hu(result.vessels.tree_of_point > 0)
+    length_mm = result.vessels.graph.branch_lengths_mm.sum()
+    if vein_hu is None or length_mm < MIN_LENGTH_MM_PER_ML * result.liver_ml:
+        sign = f"only {length_mm:.0f} mm of vessel stand out from a liver of {result.liver_hu:.0f} HU"
+    elif vein_hu < MIN_VEIN_HU or vein_hu - result.liver_hu < MIN_CONTRAST_HU:
+        sign = f"they have {vein_hu:.0f} HU in a liver of {result.liver_hu:.0f} HU"
     else:
         return None
     return InputError(f"the veins are not enhanced: {sign}. A scan in the portal venous phase is needed")
 
 
-def summarise(vessels: Vessels, liver: Volume, model: Model, liver_model: Model | None) -> dict[str, Any]:
+def summarise(result: Measured, model: Model, liver_model: Model | None) -> dict[str, Any]:
     """Nothing here comes from a file's name or header, so it cannot identify a patient."""
-    labels = vessels.labels.crop(bounding_box(liver.data))
+    vessels = result.vessels
+    labels = vessels.labels.crop(vessels.box)
     trees = {}
     for name, label in (TREES if model.classes == 3 else {"vessels": 1}).items():
         points = vessels.tree_of_point == label
@@ -49,9 +80,9 @@ def summarise(vessels: Vessels, liver: Volume, model: Model, liver_model: Model 
             "volume_ml": round(volume_ml(Volume(labels.data == label, labels.grid)), 2),
             "length_mm": round(float(lengths_mm.sum()), 1),
             "branches": int(np.count_nonzero(lengths_mm)),
-            "contrast_hu": _contrast_hu(vessels, points),
+            "contrast_hu": result.contrast_hu(points),
         }
-    cut_sides = _cut_sides(liver)
+    cut_sides = _cut_sides(result.liver)
     warnings = [
         f"The liver is cut off by the scan's edge at the {side}, so volumes and lengths are too low."
         for side in cut_sides
@@ -63,31 +94,18 @@ def summarise(vessels: Vessels, liver: Volume, model: Model, liver_model: Model 
     ]
     return {
         "liver": {
-            "volume_ml": round(volume_ml(liver), 1),
-            "median_hu": round(vessels.liver_hu, 1),
+            "volume_ml": round(result.liver_ml, 1),
+            "median_hu": round(result.liver_hu, 1),
             "cut_off": bool(cut_sides),
             "cut_off_at": cut_sides,
             "source": liver_model.name if liver_model else "given",
         },
         "trees": trees,
-        "vessel_contrast_hu": _contrast_hu(vessels, vessels.tree_of_point > 0),
+        "vessel_contrast_hu": result.contrast_hu(vessels.tree_of_point > 0),
         "warnings": warnings,
         "model": model.name,
         "version": __version__,
     }
-
-
-def _vein_hu(vessels: Vessels, points: Array) -> float | None:
-    """The median along the widest quarter of the centrelines. Thin vessels are dimmed by their surroundings."""
-    if not points.any():
-        return None
-    radii = vessels.graph.radii_mm[points]
-    return float(np.median(vessels.hu_of_point[points][radii >= np.quantile(radii, 0.75)]))
-
-
-def _contrast_hu(vessels: Vessels, points: Array) -> float | None:
-    vein_hu = _vein_hu(vessels, points)
-    return None if vein_hu is None else round(vein_hu - vessels.liver_hu, 1)
 
 
 def _cut_sides(liver: Volume) -> list[str]:

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from hepatree.anatomy.branches import BranchGraph
-from hepatree.anatomy.connect import FAINT_ODDS, connect
+from hepatree.anatomy.connect import FAINT_ODDS, connect, large_pieces
 from hepatree.anatomy.skeleton import OFFSETS
 from hepatree.anatomy.trees import assign_trees
 from hepatree.nets.model import Model
 from hepatree.prepare.resample import resample
-from hepatree.prepare.views import HU_PER_UNIT, View, liver_view
-from hepatree.volume import PORTAL, Array, Grid, Volume, bounding_box, voxels_of
+from hepatree.prepare.views import View
+from hepatree.volume import PORTAL, Array, Box, Volume, bounding_box, voxels_of
 
 _SURE_ODDS = -FAINT_ODDS
 
@@ -20,22 +20,22 @@ _SURE_ODDS = -FAINT_ODDS
 @dataclass(frozen=True)
 class Vessels:
     labels: Volume  # On the CT's grid.
+    box: Box  # Of the liver, on that grid.
     graph: BranchGraph
     tree_of_point: Array
-    hu_of_point: Array
-    liver_hu: float
 
 
 def find_vessels(ct: Volume, liver: Volume, model: Model, device: torch.device) -> Vessels:
     """`liver` is a mask on the CT's grid."""
     box = bounding_box(liver.data, margin=2)
-    view = liver_view(ct, liver.crop(box), model.framing.spacing_mm, model.architecture.multiple)
-    voxels, odds, hepatic_odds = _candidates(model.logits(view, device), view)
-    vessel = connect(voxels, odds, hepatic_odds > 0, view.grid)
+    view = model.framing.view(ct, liver.crop(box), model.architecture.multiple)
+    voxels, odds, hepatic_odds = _candidates(model.logits(view, device), view, model.threshold_odds)
+    as_published = model.framing.in_slices
+    vessel = large_pieces(voxels, odds) if as_published else connect(voxels, odds, hepatic_odds > 0, view.grid)
     labels = Volume(np.zeros_like(liver.data), ct.grid)
     if not vessel.any():
         nothing = np.zeros(0, dtype=int)
-        return Vessels(labels, BranchGraph(np.zeros((0, 3)), nothing, nothing), nothing, nothing, view.zero_hu)
+        return Vessels(labels, box, BranchGraph(np.zeros((0, 3)), nothing, nothing), nothing)
 
     graph = BranchGraph.of(voxels[vessel], view.grid)
     points = graph.nearest_points(view.grid.to_mm(voxels[vessel]))
@@ -47,19 +47,19 @@ def find_vessels(ct: Volume, liver: Volume, model: Model, device: torch.device) 
     odds = np.where(vessel == (odds > 0), odds, np.where(vessel, 1, -_SURE_ODDS))
     region = labels.crop(box)
     _draw_vessels(region, view, voxels, odds, tree_of_point[points])
-    _draw_centrelines(region, graph, tree_of_point)
+    if not as_published:
+        _draw_centrelines(region, graph, tree_of_point)
     np.multiply(region.data, liver.data[box], out=region.data)
-    hu = view.intensity[_nearest_voxels(view.grid, graph.points_mm)] * HU_PER_UNIT + view.zero_hu
-    return Vessels(labels, graph, tree_of_point, hu, view.zero_hu)
+    return Vessels(labels, box, graph, tree_of_point)
 
 
 @torch.inference_mode()
-def _candidates(logits: torch.Tensor, view: View) -> tuple[Array, Array, Array]:
+def _candidates(logits: torch.Tensor, view: View, threshold_odds: float) -> tuple[Array, Array, Array]:
     """The liver's voxels that may be vessel, their log odds of it, and those of hepatic against portal."""
     inside = np.flatnonzero(view.inside)
     rows = logits.movedim(0, -1).flatten(0, 2).index_select(0, torch.from_numpy(inside).to(logits.device))
     background, *trees = rows.T.float().contiguous()
-    odds = ((torch.logaddexp(*trees) if len(trees) > 1 else trees[0]) - background).cpu().numpy()
+    odds = ((torch.logaddexp(*trees) if len(trees) > 1 else trees[0]) - background - threshold_odds).cpu().numpy()
     faint = np.flatnonzero(odds > FAINT_ODDS)
     voxels = np.stack(np.unravel_index(inside[faint], view.grid.shape), axis=1)
     return voxels, odds[faint], (trees[-1] - trees[0]).cpu().numpy()[faint]
@@ -80,17 +80,11 @@ def _draw_vessels(region: Volume, view: View, voxels: Array, odds: Array, trees:
     tree_near[own[odds > 0]] = trees
 
     found = voxels_of(resample(Volume(field.reshape(shape), view.grid), region.grid, average=False) > 0)
-    region.data[tuple(found.T)] = tree_near.reshape(shape)[_nearest_voxels(view.grid, region.grid.to_mm(found))]
+    region.data[tuple(found.T)] = tree_near.reshape(shape)[view.grid.nearest_voxels(region.grid.to_mm(found))]
 
 
 def _draw_centrelines(region: Volume, graph: BranchGraph, tree_of_point: Array) -> None:
     """A thin branch can pass between the centres of thick slices. This keeps it in one piece."""
     places, points = graph.dense_points(region.grid.spacing_mm.min())
-    voxels = _nearest_voxels(region.grid, places)
+    voxels = region.grid.nearest_voxels(places)
     region.data[voxels] = np.where(region.data[voxels] > 0, region.data[voxels], tree_of_point[points])
-
-
-def _nearest_voxels(grid: Grid, places_mm: Array) -> tuple[Array, ...]:
-    # The nudge settles exact ties the same way in the patient, however the axes are stored.
-    indices = np.rint(grid.to_index(places_mm + 1e-3)).astype(int)
-    return tuple(indices.clip(0, np.array(grid.shape) - 1).T)

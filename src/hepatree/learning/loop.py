@@ -35,7 +35,7 @@ def run_loop(trainer: Trainer, settings: Settings, history: History, save: Calla
                 saved_at = history.seconds
         save()
     if stop.is_set():
-        say(f"Stopped and saved after step {history.steps}. Run the same command with --resume to go on.", quiet)
+        say(f"Stopped and saved after step {history.steps}. Run it again to go on; train takes --resume.", quiet)
         raise KeyboardInterrupt
 
 

@@ -4,6 +4,7 @@ Tensors have shape (batch, classes, ...), class 0 is the background, and only th
 `inside` count.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,9 +14,17 @@ from torch import Tensor
 _EPSILON = 1e-5
 
 
+def mean(losses: Iterable[Tensor]) -> Tensor:
+    return torch.stack(list(losses)).mean()
+
+
 @dataclass(frozen=True)
 class Prediction:
     log_probabilities: Tensor
+
+    @classmethod
+    def of(cls, logits: Tensor) -> "Prediction":
+        return cls(logits.contiguous().float().log_softmax(dim=1))
 
     @cached_property
     def probabilities(self) -> Tensor:

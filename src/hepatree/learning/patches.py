@@ -9,10 +9,10 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from hepatree.learning.labels import LabelStore
+from hepatree.learning.labels import LabelStore, soft_targets
 from hepatree.prepare.cache import DISTANCE_SCALE, OUTSIDE, PreparedCase
 from hepatree.prepare.resample import sample_at, voxel_indices
-from hepatree.prepare.views import Target, network_input
+from hepatree.prepare.views import Framing
 from hepatree.volume import Array
 
 
@@ -22,12 +22,10 @@ class Augmentation:
 
     degrees: float = 0.0
     zoom: float = 1.0
-    mirror: bool = False
     contrast: float = 1.0
     brightness: float = 0.0
     noise: float = 0.0
-    thick_slices: bool = False
-    saturate: bool = False
+    artefacts: float = 0.0  # The chance of thicker slices, and that of a clipped export.
     # Of the position channels, in standard deviations of the liver.
     misplacement: float = 0.0
 
@@ -45,6 +43,10 @@ class Batch:
     @cached_property
     def inside(self) -> Tensor:
         return (self.codes != OUTSIDE).float()
+
+    @cached_property
+    def target(self) -> Tensor:
+        return soft_targets(self.codes, self.pool.classes)
 
     def write_back(self, codes: Tensor) -> None:
         for case, indices, old, new in zip(self.cases, self.flat_indices, self.codes, codes, strict=True):
@@ -65,7 +67,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class Sampler:
-    target: Target
+    framing: Framing
     patch: tuple[int, ...]
     augmentation: Augmentation
     device: torch.device
@@ -78,18 +80,12 @@ class Sampler:
 
     def _patch(self, case: PreparedCase, labels: Array, rng: np.random.Generator) -> tuple[Tensor, ...]:
         shape, half = np.array(labels.shape), np.array(self.patch) // 2
-        centres = case.load("marked" if rng.random() < 0.5 else "anywhere")
-        centre = centres[rng.integers(len(centres))] + rng.integers(-half // 2, half // 2 + 1)
-        # A patch that hangs far over the edge would spend its time on nothing.
-        room = np.minimum(half * 3 // 4, shape // 2)
-        centre = centre.clip(room, shape - room)
-        warp = self._random_warp(rng)
-
+        centre, warp = (self._place_slice if self.framing.in_slices else self._place_block)(case, shape, rng)
         reach = np.ceil(np.abs(warp) @ half).astype(int) + 1
         low, high = np.maximum(centre - reach, 0), np.minimum(centre + reach + 1, shape)
         box = tuple(map(slice, low, high))
         indices = _offsets(self.patch, self.device) @ self._tensor(warp.T) + self._tensor(centre - low)
-        intensity = sample_at(torch.tensor(case.load("intensity")[box], device=self.device).float(), indices)
+        images = sample_at(torch.tensor(case.load("images")[:, *box], device=self.device).float(), indices)
 
         nearest = indices.round().int().movedim(-1, 0).contiguous()
         in_box, in_case, beyond = 0 * nearest[0], 0 * nearest[0], nearest[0] < 0
@@ -110,31 +106,47 @@ class Sampler:
         middle = (
             half + unwarp @ (case.centre - centre) + rng.uniform(-1, 1, 3) * self.augmentation.misplacement * spread
         )
-        image = network_input(self.target, self._vary(intensity, rng), codes != OUTSIDE, middle, spread)
+        image = self.framing.network_input(self._vary(images, rng), codes != OUTSIDE, middle, spread)
         return image, codes, pick(case.load("distance")) / DISTANCE_SCALE, in_case
 
-    def _random_warp(self, rng: np.random.Generator) -> Array:
-        """From offsets in the patch to offsets in the case."""
-        most = self.augmentation
-        mirror = np.diag(rng.choice([-1.0, 1.0], 3) if most.mirror else np.ones(3))
+    def _place_block(self, case: PreparedCase, shape: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A centre, half the time near a labelled voxel, and the warp from offsets in the patch to those in the case.
+
+        There is no mirroring: left and right are how the trees are told apart.
+        """
+        most, quarter = self.augmentation, np.array(self.patch) // 4
+        centres = case.load("marked" if rng.random() < 0.5 else "anywhere")
+        centre = centres[rng.integers(len(centres))] + rng.integers(-quarter, quarter + 1)
+        # A patch that hangs far over the edge would spend its time on nothing.
+        room = np.minimum(quarter * 3 // 2, shape // 2)
+        centre = centre.clip(room, shape - room)
         # Interpolation smooths the noise, so some patches stay as sharp as a scan is at inference.
         if rng.random() < 0.25:
-            return mirror
+            return centre, np.eye(3)
         rotation = Rotation.from_rotvec(rng.uniform(-1, 1, 3) * most.degrees * [0.6, 0.6, 1], degrees=True)
-        zoom = most.zoom ** (0.7 * rng.uniform(-1, 1) + 0.3 * rng.uniform(-1, 1, 3))
-        return np.asarray(rotation.as_matrix() * zoom @ mirror)
+        return centre, rotation.as_matrix() * most.zoom ** (0.7 * rng.uniform(-1, 1) + 0.3 * rng.uniform(-1, 1, 3))
 
-    def _vary(self, intensity: Tensor, rng: np.random.Generator) -> Tensor:
+    def _place_slice(self, case: PreparedCase, shape: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Any slice through the liver: flipped and turned by quarters, or else turned a little."""
+        heights = case.load("anywhere")[:, 2]
+        centre = np.array([*shape[:2] // 2, rng.integers(heights.min(), heights.max() + 1)])
+        if rng.random() < 0.5:
+            degrees = rng.uniform(-1, 1) * self.augmentation.degrees
+            return centre, Rotation.from_euler("z", degrees, degrees=True).as_matrix()
+        return centre, np.eye(3)[[*rng.permutation(2), 2]] * [*rng.choice([-1, 1], 2), 1]
+
+    def _vary(self, images: Tensor, rng: np.random.Generator) -> Tensor:
         most = self.augmentation
-        intensity.mul_(most.contrast ** rng.uniform(-1, 1)).add_(most.brightness * rng.uniform(-1, 1))
-        intensity.add_(torch.randn_like(intensity), alpha=most.noise * rng.random() ** 2)
-        if most.thick_slices and rng.random() < 0.3:
+        images.mul_(most.contrast ** rng.uniform(-1, 1)).add_(most.brightness * rng.uniform(-1, 1))
+        if most.noise:
+            images.add_(torch.randn_like(images), alpha=most.noise * rng.random() ** 2)
+        if rng.random() < most.artefacts:
             along = np.arange(self.patch[2])
             blur = np.exp(-(((along[:, None] - along) / rng.uniform(0.8, 2.2)) ** 2))
-            intensity = intensity @ self._tensor(blur / blur.sum(axis=0))
-        if most.saturate and rng.random() < 0.2:
-            intensity.clamp_(max=rng.uniform(0.6, 2))
-        return intensity
+            images = images @ self._tensor(blur / blur.sum(axis=0))
+        if rng.random() < most.artefacts:
+            images.clamp_(max=rng.uniform(0.6, 2))
+        return images
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device)

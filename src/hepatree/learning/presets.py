@@ -1,12 +1,11 @@
-"""A preset says what the network sees and how it is optimised. Any method runs under any preset."""
+"""A preset says what the network sees and how it is optimised. A method says how that becomes a loss."""
 
 from dataclasses import dataclass
 
+from hepatree.learning.optimiser import Optimisation, Optimiser
 from hepatree.learning.patches import Augmentation
-from hepatree.nets.unet import Architecture
-from hepatree.prepare.views import Framing, Target
-
-_WARM_UP = 0.03
+from hepatree.nets.network import Architecture, Family
+from hepatree.prepare.views import PAPER_SLICE, Framing, Target
 
 
 @dataclass(frozen=True)
@@ -14,35 +13,37 @@ class Preset:
     framing: Framing
     architecture: Architecture
     patch: tuple[int, ...]
-    batch: int  # Shared evenly between the clean and the noisy set.
+    batch: int  # With several data sets, each gives half as many.
     augmentation: Augmentation
-    rate: float
-    weight_decay: float
+    optimisation: Optimisation
     steps: int
-
-    def rate_at(self, done: float) -> float:
-        return self.rate * min(0.1 + done / _WARM_UP, 1, (1 - done) / 0.7)
+    threshold: float = 0.5
+    two_trees: bool = False
 
 
 PRESETS = {
     "fast": Preset(
         Framing(Target.VESSELS, spacing_mm=1.25),
-        Architecture(widths=(32, 48, 64), places=3),
-        patch=(40, 40, 40),
+        Architecture(widths=(32, 48, 64, 96), places=3),
+        patch=(48, 48, 48),
         batch=4,
         augmentation=Augmentation(
-            degrees=25,
-            zoom=1.25,
-            contrast=1.8,
-            brightness=0.2,
-            noise=0.35,
-            thick_slices=True,
-            saturate=True,
-            misplacement=0.3,
+            degrees=20, zoom=1.2, contrast=1.5, brightness=0.2, noise=0.25, artefacts=0.15, misplacement=0.3
         ),
-        rate=4e-3,
-        weight_decay=0.05,
-        steps=4000,
+        optimisation=Optimisation(Optimiser.MUON, rate=4e-3, weight_decay=0.05),
+        steps=3000,
+        # Dice is highest at a threshold of about half its own value (Lipton et al. 2014).
+        threshold=0.3,
+        two_trees=True,
+    ),
+    "paper": Preset(
+        Framing(Target.VESSELS, paper_channels="c"),
+        Architecture(widths=(16, 32, 64, 128, 256), family=Family.PLAIN),
+        patch=(PAPER_SLICE, PAPER_SLICE, 1),
+        batch=4,
+        augmentation=Augmentation(degrees=20),
+        optimisation=Optimisation(Optimiser.SGD, rate=0.01, weight_decay=1e-4),
+        steps=40_000,
     ),
     "liver": Preset(
         Framing(Target.LIVER, spacing_mm=3.0),
@@ -50,8 +51,7 @@ PRESETS = {
         patch=(96, 80, 64),
         batch=2,
         augmentation=Augmentation(degrees=20, zoom=1.25, contrast=1.25, brightness=0.3, noise=0.2),
-        rate=4e-3,
-        weight_decay=0.1,
+        optimisation=Optimisation(Optimiser.MUON, rate=4e-3, weight_decay=0.1),
         steps=4000,
     ),
 }

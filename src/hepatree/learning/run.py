@@ -23,6 +23,8 @@ CURVES_TABLE, CURVES_PICTURE = "curves.csv", "curves.png"
 class Settings:
     method: str
     preset: str
+    channels: str | None
+    start: str
     seed: int
     steps: int | None
     minutes: float | None
@@ -65,12 +67,18 @@ class History:
 class Checkpoint:
     settings: Settings
     data: dict[str, list[str]]  # The digests of the prepared cases, by role.
+    classes: int
     history: History
     state: dict[str, Tensor]
 
     def save(self, run: Path) -> None:
         tensors = {**self.state, "history": torch.tensor(self.history.rows, dtype=torch.float64)}
-        about: dict[str, Any] = {"settings": asdict(self.settings), "data": self.data, "terms": self.history.terms}
+        about: dict[str, Any] = {
+            "settings": asdict(self.settings),
+            "data": self.data,
+            "classes": self.classes,
+            "terms": self.history.terms,
+        }
         write_tensors(run / CHECKPOINT_FILE, "checkpoint", tensors, about)
 
     @classmethod
@@ -79,4 +87,4 @@ class Checkpoint:
             raise InputError(f"{run}: there is no {CHECKPOINT_FILE} to resume from. Leave out --resume to start a run")
         state, about = read_tensors(run / CHECKPOINT_FILE, "checkpoint")
         history = History(about["terms"], state.pop("history").tolist())
-        return cls(Settings(**about["settings"]), about["data"], history, state)
+        return cls(Settings(**about["settings"]), about["data"], about["classes"], history, state)

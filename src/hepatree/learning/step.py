@@ -1,53 +1,77 @@
 """One training step's batches and predictions. Each forward pass runs once, when a term first asks for it."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from hepatree.learning.losses import Prediction
+from hepatree.learning.learner import Learner, Pass, Role
+from hepatree.learning.losses import Comparison, Prediction
 from hepatree.learning.patches import Batch
-from hepatree.nets.device import mixed_precision
 
 TEACHER_NOISE, TEACHER_NOISE_LIMIT = 0.1, 0.2
-
-
-class Role(StrEnum):
-    CLEAN = "clean"
-    NOISY = "noisy"
+MIX_BETA = 0.2
 
 
 @dataclass
 class Step:
     batches: dict[Role, Batch]
-    student_network: nn.Module
-    teacher_network: nn.Module | None = None
+    student_learner: Learner
+    partner_learner: Learner | None
+    image_channels: int  # The channels after these are geometry, which noise would not be a perturbation of.
+    rng: np.random.Generator
+
+    @property
+    def unsupervised(self) -> list[Role]:
+        """The sets whose scans feed the consistency terms."""
+        return [role for role in self.batches if role is not Role.CLEAN]
+
+    @property
+    def has_twin(self) -> bool:
+        return self.partner_learner is not None and self.partner_learner.training
 
     @cached_property
-    def student(self) -> dict[Role, Prediction]:
-        return self._predict(self.student_network, self._images)
+    def student(self) -> Pass:
+        return self.student_learner.predict({role: batch.image for role, batch in self.batches.items()})
 
     @cached_property
-    def teacher(self) -> dict[Role, Prediction]:
-        """On a perturbed input, and without a gradient."""
-        assert self.teacher_network is not None
-        # Only the intensities: the other channels are geometry.
-        images = self._images.clone()
-        noise = TEACHER_NOISE * torch.randn(images[:, 0].shape, device=images.device)
-        images[:, 0] += noise.clamp(-TEACHER_NOISE_LIMIT, TEACHER_NOISE_LIMIT)
-        with torch.no_grad():
-            return self._predict(self.teacher_network, images)
+    def partner(self) -> Pass:
+        """A twin sees what the student sees. A teacher sees it with noise, and has no gradient."""
+        assert self.partner_learner is not None
+        images = {role: batch.image for role, batch in self.batches.items()}
+        if not self.has_twin:
+            images = {role: self._perturbed(image) for role, image in images.items()}
+        return self.partner_learner.predict(images)
+
+    def compare(self, prediction: Prediction, role: Role) -> Comparison:
+        """A prediction beside that set's labels, as they are."""
+        batch = self.batches[role]
+        return Comparison(prediction.with_classes(batch.pool.classes), batch.target, batch.inside)
 
     @cached_property
-    def _images(self) -> Tensor:
-        return torch.cat([batch.image for batch in self.batches.values()])
+    def mix_weight(self) -> float:
+        return float(self.rng.beta(MIX_BETA, MIX_BETA))
 
-    def _predict(self, network: nn.Module, images: Tensor) -> dict[Role, Prediction]:
-        with mixed_precision(images.device):
-            logits = network(images)
-        parts = logits.contiguous().split([len(batch.image) for batch in self.batches.values()])
-        return {
-            role: Prediction(part.float().log_softmax(dim=1)) for role, part in zip(self.batches, parts, strict=True)
-        }
+    def mix(self, by_role: list[Tensor]) -> Tensor:
+        """Blend the first half of the unsupervised patches with the second."""
+        first, second = torch.cat(by_role).chunk(2)
+        return torch.lerp(second, first, self.mix_weight)
+
+    @cached_property
+    def mixed_inside(self) -> Tensor:
+        first, second = torch.cat([self.batches[role].inside for role in self.unsupervised]).chunk(2)
+        return first * second
+
+    @cached_property
+    def student_on_mix(self) -> list[Prediction]:
+        mixed = self.mix([self.batches[role].image for role in self.unsupervised])
+        return self.student_learner.predict({Role.UNLABELLED: mixed}).scales(Role.UNLABELLED)
+
+    def _perturbed(self, image: Tensor) -> Tensor:
+        image = image.clone()
+        intensities = image[:, : self.image_channels]
+        noise = TEACHER_NOISE * torch.randn(intensities.shape, device=image.device)
+        intensities += noise.clamp_(-TEACHER_NOISE_LIMIT, TEACHER_NOISE_LIMIT)
+        return image

@@ -8,47 +8,69 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepatree.learning.methods import Method
-from hepatree.learning.optimiser import make_optimisers
+from hepatree.learning.learner import Learner, Role
+from hepatree.learning.methods import Method, Partner
 from hepatree.learning.patches import Pool, Sampler
 from hepatree.learning.presets import Preset
-from hepatree.learning.step import Role, Step
-from hepatree.nets.unet import UNet
+from hepatree.learning.step import Step
+from hepatree.nets.model import Model
 
 TEACHER_DECAY = 0.99
 
 
 class Trainer:
     def __init__(
-        self, method: Method, preset: Preset, pools: dict[Role, Pool], seed: int, device: torch.device
+        self,
+        method: Method,
+        preset: Preset,
+        pools: dict[Role, Pool],
+        classes: int,
+        seed: int,
+        device: torch.device,
+        start: Model | None = None,
     ) -> None:
         self.method, self.preset, self.pools, self.seed, self.device = method, preset, pools, seed, device
-        self.classes = max(pool.classes for pool in pools.values())
+        self.classes = classes
         torch.manual_seed(seed)
-        self.student = UNet(preset.architecture, preset.framing.channels, self.classes).to(device)
-        self.teacher = deepcopy(self.student).eval().requires_grad_(False) if method.has_teacher else None
-        self.optimisers = make_optimisers(self.student, preset.rate, preset.weight_decay)
-        self.sampler = Sampler(preset.framing.target, preset.patch, preset.augmentation, device)
+        self.student = self._new_learner(start)
+        self.partner: Learner | None = None
+        if method.partner is Partner.TWIN:
+            self.partner = self._new_learner(start)
+        elif method.partner is Partner.TEACHER:
+            self.partner = deepcopy(self.student).eval().requires_grad_(False)
+        learners = [self.student, *([self.partner] if self.partner else [])]
+        weights = [weight for learner in learners for weight in learner.parameters() if weight.requires_grad]
+        self.optimisers = preset.optimisation.make(weights)
+        self.sampler = Sampler(preset.framing, preset.patch, preset.augmentation, device)
 
-    def step(self, number: int, done: float) -> Tensor:
-        """Take step `number`, a share `done` into the run. Returns each term's loss, NaN if it is switched off."""
+    def _new_learner(self, start: Model | None) -> Learner:
+        network = self.preset.architecture.build(self.preset.framing.channels, self.classes)
+        if start:
+            network.load_state_dict(start.network.state_dict())
+        return Learner(network, self.method.pyramid, self.method.auxiliaries).to(self.device)
+
+    def draw(self, number: int) -> Step:
         # All randomness follows from the seed and the step's number, so a resumed run needs no saved generator.
         rng = np.random.default_rng([self.seed, number])
         torch.manual_seed(int(rng.integers(2**62)))
-        count = self.preset.batch // len(self.pools)
+        count = self.preset.batch // min(len(self.pools), 2)
         batches = {role: self.sampler.draw(pool, count, rng) for role, pool in self.pools.items()}
-        step = Step(batches, self.student, self.teacher)
+        image_channels = self.preset.framing.channels if self.preset.framing.in_slices else 1
+        return Step(batches, self.student, self.partner, image_channels, rng)
 
+    def step(self, number: int, done: float) -> Tensor:
+        """Take step `number`, a share `done` into the run. Returns each term's loss, NaN if it is switched off."""
+        step = self.draw(number)
         weights = {term: schedule(done) for term, schedule in self.method.terms.items()}
         losses = {term: term(step) for term, weight in weights.items() if weight > 0}
         torch.stack([weights[term] * loss for term, loss in losses.items()]).sum().backward()
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = self.preset.rate_at(done)
+                group["lr"] = self.preset.optimisation.rate_at(done)
             optimiser.step()
             optimiser.zero_grad()
-        if self.teacher is not None:
-            follow(self.teacher, self.student, decay=min(TEACHER_DECAY, 1 - 1 / (number + 1)))
+        if self.partner and self.method.partner is Partner.TEACHER:
+            follow(self.partner, self.student, decay=min(TEACHER_DECAY, 1 - 1 / (number + 1)))
         off = torch.full((), torch.nan, device=self.device)
         return torch.stack([losses.get(term, off).detach() for term in weights])
 
@@ -70,12 +92,15 @@ class Trainer:
             optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
 
     def _parts(self) -> dict[str, Any]:
-        networks = {"student": self.student} | ({"teacher": self.teacher} if self.teacher else {})
-        return networks | {f"{role}_labels": pool.labels for role, pool in self.pools.items()}
+        learners = {"student": self.student} | ({"partner": self.partner} if self.partner else {})
+        return learners | {f"{role}_labels": pool.labels for role, pool in self.pools.items()}
 
 
 @torch.no_grad()
 def follow(teacher: nn.Module, student: nn.Module, decay: float) -> None:
     """Move the teacher's weights, and its batch-norm statistics too, towards the student's."""
     for own, other in zip(teacher.state_dict().values(), student.state_dict().values(), strict=True):
-        own.lerp_(other, 1 - decay) if own.is_floating_point() else own.copy_(other)
+        if own.is_floating_point():
+            own.lerp_(other, 1 - decay)
+        else:
+            own.copy_(other)

@@ -1,34 +1,42 @@
 """A trained network with all that inference needs."""
 
+import math
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hepatree.errors import InputError
 from hepatree.io.files import PathLike
 from hepatree.nets.device import fastest_dtype
+from hepatree.nets.network import Architecture, Network
 from hepatree.nets.tensor_file import read_tensors, write_tensors
-from hepatree.nets.unet import Architecture, UNet
-from hepatree.prepare.views import Framing, Target, View, network_input
+from hepatree.prepare.views import PAPER_SLICE, Framing, Target, View
 
 MODEL_FILE = "model.safetensors"
+
+_SLICES_AT_ONCE = 4
+_TILE_OVERLAP = 32
 
 
 @dataclass(eq=False)
 class Model:
     """Load one with `Model.load` to segment many scans without reading it again."""
 
-    network: UNet = field(repr=False)
+    network: Network = field(repr=False)
     architecture: Architecture
     framing: Framing
     classes: int  # 3 if it tells the trees apart, else 2.
+    threshold: float  # The probability above which a voxel is vessel, or liver.
     name: str
     training: dict[str, Any]
-    _frozen: dict[torch.device, UNet] = field(default_factory=dict, init=False, repr=False)
+    _frozen: dict[torch.device, Network] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def load(cls, path: PathLike) -> "Model":
@@ -40,14 +48,15 @@ class Model:
             path /= MODEL_FILE
         weights, about = read_tensors(path, "model")
         try:
-            architecture = Architecture(**about["architecture"] | {"widths": tuple(about["architecture"]["widths"])})
-            framing = Framing(Target(about["framing"]["target"]), float(about["framing"]["spacing_mm"]))
-            with torch.device("meta"):
-                network = UNet(architecture, framing.channels, about["classes"])
-            network.load_state_dict(weights, assign=True)
+            architecture, framing = Architecture.from_json(about["architecture"]), Framing.from_json(about["framing"])
+            with torch.random.fork_rng([]):
+                network = architecture.build(framing.channels, about["classes"]).eval()
+            network.load_state_dict(weights)
             return cls(
-                network.float().eval(), architecture, framing, about["classes"], about["name"], about["training"]
+                network, architecture, framing, *(about[key] for key in ("classes", "threshold", "name", "training"))
             )
+        except InputError:
+            raise
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path}: the model's weights and description do not fit together") from error
 
@@ -56,26 +65,48 @@ class Model:
             "architecture": asdict(self.architecture),
             "framing": asdict(self.framing),
             "classes": self.classes,
+            "threshold": self.threshold,
             "name": self.name,
             "training": self.training,
         }
         write_tensors(Path(path), "model", self.network.state_dict(), about)
 
-    def frozen(self, device: torch.device) -> UNet:
+    @property
+    def threshold_odds(self) -> float:
+        return math.log(self.threshold / (1 - self.threshold))
+
+    def frozen(self, device: torch.device) -> Network:
+        """A copy for inference, in the device's fastest precision."""
         if device not in self._frozen:
-            self._frozen[device] = self.network.for_inference(device, fastest_dtype(device))
+            self._frozen[device] = deepcopy(self.network).eval().requires_grad_(False).to(device, fastest_dtype(device))
         return self._frozen[device]
 
     def input_for(self, view: View, device: torch.device) -> Tensor:
-        intensity, inside = torch.from_numpy(view.intensity).to(device), torch.from_numpy(view.inside).to(device)
-        dtype = fastest_dtype(device)
-        return network_input(self.framing.target, intensity, inside, view.centre, view.spread, dtype)[None]
+        images, inside = torch.from_numpy(view.images).to(device), torch.from_numpy(view.inside).to(device)
+        return self.framing.network_input(images, inside, view.centre, view.spread, fastest_dtype(device))[None]
 
-    @torch.inference_mode()
     def logits(self, view: View, device: torch.device) -> Tensor:
-        """One forward pass over the whole view. The class is the first axis."""
-        logits: Tensor = self.frozen(device)(self.input_for(view, device))
-        return logits[0]
+        """The class is the first axis. A 3D network takes the whole view in one pass."""
+        network = self.frozen(device)
+        with torch.inference_mode():
+            image = self.input_for(view, device)
+            if not self.framing.in_slices:
+                logits: Tensor = network(image)[0]
+                return logits
+            total = torch.zeros((self.classes, *view.grid.shape), device=device)
+            count = torch.zeros((*view.grid.shape[:2], 1), device=device)
+            for x, y in product(*map(_tiles, view.grid.shape[:2])):
+                slices = image[0, :, x, y].movedim(-1, 0)[..., None]
+                total[:, x, y] += torch.cat([network(some) for some in slices.split(_SLICES_AT_ONCE)])[..., 0].movedim(
+                    0, -1
+                )
+                count[x, y] += 1
+            return total / count
+
+
+def _tiles(size: int) -> list[slice]:
+    count = 1 + math.ceil((size - PAPER_SLICE) / (PAPER_SLICE - _TILE_OVERLAP))
+    return [slice(start, start + PAPER_SLICE) for start in np.linspace(0, size - PAPER_SLICE, count).astype(int)]
 
 
 @cache

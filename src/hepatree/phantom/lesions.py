@@ -17,11 +17,11 @@ class Lesion(Enum):
 
 
 def draw_kind(rng: np.random.Generator) -> Lesion:
-    return list(Lesion)[rng.choice(len(Lesion), p=[0.28, 0.2, 0.2, 0.2, 0.12])]
+    return list(Lesion)[rng.choice(len(Lesion), p=[0.25, 0.2, 0.2, 0.25, 0.1])]
 
 
 def draw_radius_mm(rng: np.random.Generator) -> float:
-    return float(np.exp(rng.uniform(np.log(4), np.log(38))))
+    return float(np.exp(rng.uniform(np.log(5), np.log(38))))
 
 
 def paint_lesion(
@@ -44,7 +44,7 @@ def paint_lesion(
             hu = (
                 liver_hu
                 + (dark - liver_hu) * rng.uniform(0.2, 1)
-                + pools * np.exp(rng.uniform(np.log(70), np.log(450)))
+                + pools * np.exp(rng.uniform(np.log(70), np.log(600)))
             )
         case Lesion.CYST:
             hu = np.full_like(depth, rng.uniform(0, 20))

@@ -22,7 +22,7 @@ class Look:
 
     def labelled_radius_mm(self, contrast_hu: float) -> float:
         """Finer twigs are drawn but not labelled: nobody could make them out in this scan."""
-        faintness = (60 / max(contrast_hu, 1)) ** 0.4 * (self.noise_hu / 16) ** 0.2
+        faintness = (60 / max(contrast_hu, 1)) ** 0.3 * (self.noise_hu / 16) ** 0.3
         return float(self.finest_label_mm * max(faintness, 0.85))
 
     @classmethod
@@ -37,11 +37,11 @@ class Look:
             liver_hu=liver_hu,
             portal_contrast_hu=float(portal),
             hepatic_contrast_hu=float(hepatic),
-            noise_hu=rng.uniform(9, 30) / slice_mm**0.25,
+            noise_hu=rng.uniform(8, 32) / slice_mm**0.25,
             pixel_mm=round(rng.uniform(0.65, 0.95), 2),
             slice_mm=float(slice_mm),
             ceiling_hu=liver_hu + rng.uniform(40, 110) if rng.random() < 0.3 else np.inf,
-            finest_label_mm=rng.uniform(1.15, 1.45),
-            lesions=0 if rng.random() < 0.2 else int(rng.geometric(0.18)),
+            finest_label_mm=rng.uniform(1.05, 1.35),
+            lesions=0 if rng.random() < 0.15 else int(rng.geometric(0.14)),
             dilated_ducts=rng.random() < 0.15,
         )

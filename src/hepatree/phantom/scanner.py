@@ -13,7 +13,7 @@ from hepatree.prepare.resample import resample
 from hepatree.volume import HEPATIC, PORTAL, Array, Grid, Volume
 
 # A thin vessel never fills half of a thick slice, yet it shows there and would be outlined.
-_LABEL_SHARE_BY_SLICE_MM = ((1.0, 5.0), (0.5, 0.3))
+_LABEL_SHARE_BY_SLICE_MM = ((1.0, 5.0), (0.5, 0.33))
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _blur_and_noise(hu: Array, look: Look, rng: np.random.Generator) -> Array:
     across = fft.fftfreq(size[0], look.pixel_mm)[:, None, None]
     along = fft.rfftfreq(size[1], look.pixel_mm)[None, :, None]
     frequency, angle = np.hypot(across, along), np.arctan2(along, across)
-    blur = np.exp(-2 * (np.pi * rng.uniform(0.2, 0.6) * frequency) ** 2)
+    blur = np.exp(-2 * (np.pi * rng.uniform(0.25, 0.8) * frequency) ** 2)
     # The patient is wider than deep, so the rays from side to side are the noisiest.
     streaks = np.exp(rng.uniform(0, 1.1) * np.cos(2 * (angle - rng.normal(np.pi / 2, 0.5))))
     spectrum = np.sqrt((frequency + 0.01) * streaks) * np.exp(-((frequency / rng.uniform(0.25, 0.6)) ** 2))

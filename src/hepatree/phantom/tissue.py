@@ -15,9 +15,11 @@ from hepatree.volume import Array, Box, Grid, Volume
 
 FINE_MM = 1.0
 _MARGIN_MM = 9
+_FOLLOW_POINTS = 4
 _FAT_HU, _LUNG_HU, _BILE_HU = -95.0, -800.0, 12.0
 # An outline follows the vessel's faint edge, not its half-way brightness.
-_LABEL_MARGIN_MM = 0.25
+_LABEL_MARGIN_MM = 0.2
+_THINNEST_LABEL_MM = 1.35
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,15 @@ def build_tissue(shape: LiverShape, portal: Tree, hepatic: Tree, look: Look, rng
     unevenness = 1 + 0.1 * smooth_noise(grid, 35, rng)
     cava = draw_tubes(grid, *hepatic.balls(np.arange(len(hepatic.parents)) < hepatic.stem))
     # Unenhanced blood from the legs streams through the vena cava.
-    cava_contrast = look.hepatic_contrast_hu * (rng.uniform(0.35, 1.1) + 0.2 * smooth_noise(grid, 14, rng))
+    cava_contrast = look.hepatic_contrast_hu * (rng.uniform(0.45, 1.15) + 0.2 * smooth_noise(grid, 14, rng))
     _paint(hu, cava, parenchyma + cava_contrast)
     labels = []
     for tree, contrast in ((portal, look.portal_contrast_hu), (hepatic, look.hepatic_contrast_hu)):
+        # The vena cava is no hepatic vein. Only the veins' mouths within it are labelled.
         drawn = np.arange(len(tree.parents)) >= (tree.stem if tree is hepatic else 0)
         _paint(hu, draw_tubes(grid, *tree.balls(drawn)), (look.liver_hu + parenchyma) / 2 + contrast * unevenness)
-        points, radii = tree.balls(_labelled(tree, look.labelled_radius_mm(contrast)))
-        labels.append(draw_tubes(grid, points, radii + _LABEL_MARGIN_MM))
+        points, radii = tree.balls(_labelled(tree, look.labelled_radius_mm(contrast)) & drawn)
+        labels.append(draw_tubes(grid, points, np.maximum(radii + _LABEL_MARGIN_MM, _THINNEST_LABEL_MM)))
     return Tissue(grid, hu, _outline(grid, depth, cava, rng), *labels)
 
 
@@ -57,6 +60,11 @@ def _labelled(tree: Tree, finest_mm: float) -> Array:
     chosen = tree.radii_mm >= finest_mm
     for point in range(len(chosen) - 1, 0, -1):
         chosen[tree.parents[point]] |= chosen[point]
+    # Whoever starts on a branch follows it some way past where it is obvious.
+    for _ in range(_FOLLOW_POINTS):
+        chosen = chosen | (
+            chosen[tree.parents] & (tree.radii_mm >= 0.8 * np.minimum(tree.radii_mm[tree.parents], finest_mm))
+        )
     return chosen
 
 
@@ -69,6 +77,11 @@ def _parenchyma(grid: Grid, shape: LiverShape, look: Look, rng: np.random.Genera
     coarse = Grid.around(grid.corners_mm, 2.0)
     hu = look.liver_hu + rng.uniform(2, 8) * smooth_noise(coarse, rng.uniform(30, 120), rng)
     hu += rng.uniform(0, 4) * smooth_noise(coarse, rng.uniform(6, 16), rng)
+    # Between the lungs the beam hardens less, so the dome is often brighter.
+    height = (
+        coarse.to_mm(np.outer(np.arange(coarse.shape[2]), (0, 0, 1)))[:, 2] - shape.centre_mm[2]
+    ) / shape.spread_mm[2]
+    hu += rng.uniform(-4, 20) * (height - rng.uniform(0.3, 1.2)).clip(0, 1).astype(np.float32)
     places = shape.points_between(0, 15)
     for _ in range(rng.poisson(1.5)):
         box, territory = lump(coarse, places[rng.integers(len(places))], rng.uniform(10, 50), rng)
@@ -137,7 +150,7 @@ def _paint_lesions(
         kind = usual_kind if rng.random() < 0.6 else draw_kind(rng)
         radius_mm = draw_radius_mm(rng) * (0.6 if kind is Lesion.CYST else 1) * shape.spread_mm.mean() / 40
         large = np.concatenate([tree.points_mm[tree.radii_mm > 1.6] for tree in trees])
-        candidates = room[rng.integers(len(room), size=12)]
+        candidates = room[rng.integers(len(room), size=8)]
         clear_mm = np.linalg.norm(candidates[:, None] - large, axis=2).min(axis=1, initial=np.inf)
         centre = candidates[np.minimum(clear_mm, radius_mm).argmax()]
         box, share, lesion_hu = paint_lesion(grid, kind, centre, radius_mm, look.liver_hu, rng)
@@ -159,6 +172,6 @@ def _outline(grid: Grid, depth: Array, cava: Array, rng: np.random.Generator) ->
     """Masks stray a few millimetres either way, and differ in whether they take in the vena cava."""
     mask = cover(depth + rng.uniform(-0.7, 1.5) + rng.uniform(0.3, 1.6) * smooth_noise(grid, 25, rng))
     choice = rng.random()
-    if choice < 0.2:
+    if choice < 0.25:
         return np.asarray(np.maximum(mask, cava * cover(depth + rng.uniform(5, 20))))
-    return np.minimum(mask, 1 - cava) if choice < 0.6 else mask
+    return np.minimum(mask, 1 - cava) if choice < 0.5 else mask

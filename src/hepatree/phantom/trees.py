@@ -52,13 +52,13 @@ def grow_trees(shape: LiverShape, rng: np.random.Generator) -> tuple[Tree, Tree]
     """The portal tree from the hilum, and the hepatic veins from the vena cava."""
     scale = min(shape.volume_ml / 1600, 1.15) ** (1 / 3)
     portal, hepatic = Tree(), Tree()
-    hilum_shift = _lay_portal_stem(portal, shape, rng.uniform(5.0, 7.5) * scale, rng)
+    hilum_shift = _lay_portal_stem(portal, shape, rng.uniform(5.3, 7.8) * scale, rng)
     cava_shift = _lay_vena_cava(hepatic, shape, rng.uniform(8.5, 12.5) * scale, rng)
     _lay_trunks(portal, trunks.PORTAL_TRUNKS, hepatic, shape, hilum_shift, scale, rng)
     _lay_trunks(hepatic, trunks.HEPATIC_TRUNKS, portal, shape, cava_shift, scale, rng)
 
     count = max(round(shape.volume_ml / _ML_PER_TWIG * rng.uniform(0.8, 1.25)), 20)
-    room = shape.points_between(3.0)
+    room = shape.points_between(2.0)
     targets = [_spread_out(room[rng.integers(len(room), size=8 * count)], count) for _ in range(2)]
     directness = rng.uniform(0.35, 0.6)
     for portal_target, hepatic_target in zip(*targets, strict=True):
@@ -189,7 +189,7 @@ def _set_radii(tree: Tree, root_mm: float, rng: np.random.Generator) -> None:
     flow[: tree.stem] = 0
     for point in range(len(flow) - 1, 0, -1):
         flow[tree.parents[point]] += flow[point]
-    tip_flow = 3
+    tip_flow = 5
     radii = root_mm * ((flow + tip_flow) / flow[0]) ** (1 / rng.uniform(2.5, 3.0))
     # Real walls are not parallel.
     radii *= 1 + 0.07 * np.sin(tree.path_mm / rng.uniform(2, 5) + tree.points_mm @ rng.normal(0, 0.1, 3))

@@ -19,7 +19,7 @@ OUTSIDE = 255
 DISTANCE_SCALE = 127
 _CENTRES = 4000
 
-Part = Literal["intensity", "labels", "distance", "marked", "anywhere"]
+Part = Literal["images", "labels", "distance", "marked", "anywhere"]
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,18 @@ class PreparedCase:
         return np.asarray(np.load(self.path(part), mmap_mode="r"))
 
 
-def store_case(view: View, labels: Volume | None, folder: Path) -> PreparedCase:
+def store_case(view: View, labels: Volume | None, folder: Path, in_slices: bool = False) -> PreparedCase:
     """Write a view and its labels, which are OUTSIDE where they do not count."""
     classes = np.zeros(view.grid.shape, np.uint8) if labels is None else _classes_on(view, labels)
     marked = classes > 0
+    if in_slices:
+        distance = np.stack([signed_distance(marked[..., z], view.inside[..., z]) for z in range(marked.shape[2])], -1)
+    else:
+        distance = signed_distance(marked, view.inside)
     parts: dict[Part, Array] = {
-        "intensity": view.intensity.astype(np.float16),
+        "images": view.images.astype(np.float16),
         "labels": np.where(view.inside, classes, OUTSIDE).astype(np.uint8),
-        "distance": np.rint(signed_distance(marked, view.inside) * DISTANCE_SCALE).astype(np.int8),
+        "distance": np.rint(distance * DISTANCE_SCALE).astype(np.int8),
         "marked": _some_voxels(marked if marked.any() else view.inside),
         "anywhere": _some_voxels(view.inside),
     }

@@ -15,7 +15,7 @@ from hepatree.io.datasets import Case
 from hepatree.io.volumes import Source, load_ct, load_liver, load_vessels, name_of
 from hepatree.prepare.cache import PreparedCase, store_case
 from hepatree.prepare.hounsfield import check_hounsfield
-from hepatree.prepare.views import Framing, Target, body_view, liver_view
+from hepatree.prepare.views import Framing, Target
 from hepatree.progress import track
 from hepatree.volume import Volume
 
@@ -26,6 +26,7 @@ _MAX_WORKERS = 4
 @dataclass(frozen=True)
 class Intake:
     framing: Framing
+    two_trees: bool
     cache: Path
     find_liver: Callable[[Volume], Volume]
 
@@ -43,7 +44,9 @@ class Intake:
 
     def _prepare(self, case: Case, labelled: bool) -> PreparedCase:
         sources = [_identity(source) for source in (case.ct, case.liver, case.vessels if labelled else None)]
-        key = json.dumps([__version__, asdict(self.framing), sources, sorted((case.meanings or {}).items())])
+        key = json.dumps(
+            [__version__, asdict(self.framing), self.two_trees, sources, sorted((case.meanings or {}).items())]
+        )
         folder = self.cache / hashlib.sha256(key.encode()).hexdigest()[:24]
         if cached := PreparedCase.open(folder):
             return cached
@@ -51,8 +54,11 @@ class Intake:
         with about(name_of(case.ct or "", f"case {case.name}")):
             check_hounsfield(ct)
             if self.framing.target is Target.LIVER:
-                return store_case(body_view(ct, self.framing.spacing_mm), liver, folder)
-            return store_case(liver_view(ct, liver or self.find_liver(ct), self.framing.spacing_mm), vessels, folder)
+                return store_case(self.framing.view(ct, None), liver, folder)
+            if vessels and not self.two_trees:
+                vessels = Volume(vessels.data > 0, vessels.grid)
+            view = self.framing.view(ct, liver or self.find_liver(ct))
+            return store_case(view, vessels, folder, self.framing.in_slices)
 
     def _read(self, case: Case, labelled: bool) -> tuple[Volume, Volume | None, Volume | None]:
         problems = Problems()

@@ -30,7 +30,7 @@ def resample(
     indices = [dict(axes)[axis] for axis in order]
     data = volume.data.transpose(order)
     weights = [_weights(along, size, average) for along, size in zip(indices, data.shape, strict=True)]
-    result = _apply(data, weights, window)
+    result = apply_along_axes(data, weights, window)
     if fill is not None:
         for n, along in enumerate(indices):
             np.moveaxis(result, n, 0)[(along < -0.5) | (along > data.shape[n] - 0.5)] = fill
@@ -44,7 +44,8 @@ def _weights(indices: Array, size: int, average: bool) -> Array:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
-def _apply(data: Array, weights: list[Array], window: Window) -> Array:
+def apply_along_axes(data: Array, weights: list[Array], window: Window = None) -> Array:
+    """Multiply each axis by its float32 matrix."""
     used = [np.flatnonzero(matrix.any(axis=0)) for matrix in weights]
     box = tuple(slice(columns[0], columns[-1] + 1) for columns in used)
     data = data[box]
@@ -66,13 +67,13 @@ def _resample_oblique(volume: Volume, grid: Grid, fill: float | None, average: b
     coarse_shape = np.ceil(volume.grid.shape / coarsening).astype(int)
     to_fine = Grid.upright(coarse_shape, volume.grid.shape / coarse_shape, (volume.grid.shape / coarse_shape - 1) / 2)
     coarse = Grid(to_fine.shape, volume.grid.affine @ to_fine.affine)
-    source = torch.from_numpy(resample(volume, coarse, window=window))
+    source = torch.from_numpy(resample(volume, coarse, window=window))[None]
     matrix = torch.from_numpy(grid.indices_in(coarse)).float()
     result = torch.empty(grid.shape)
     plane = voxel_indices((1, *grid.shape[1:])) @ matrix[:3, :3].T + matrix[:3, 3]
     for n in range(grid.shape[0]):
         indices = plane + n * matrix[:3, 0]
-        result[n] = sample_at(source, indices)[0]
+        result[n] = sample_at(source, indices)[0, 0]
         if fill is not None:
             result[n][((indices < -0.5) | (indices > torch.tensor(coarse.shape) - 0.5)).any(dim=-1)[0]] = fill
     return result.numpy()
@@ -84,8 +85,8 @@ def voxel_indices(shape: tuple[int, ...]) -> Tensor:
 
 
 def sample_at(source: Tensor, indices: Tensor) -> Tensor:
-    """Interpolate a 3D tensor at a block of fractional indices, of shape (a, b, c, 3)."""
-    unit = (indices + 0.5) * (2 / indices.new_tensor(source.shape)) - 1
+    """Interpolate a tensor of shape (channels, x, y, z) at a block of fractional indices, of shape (a, b, c, 3)."""
+    unit = (indices + 0.5) * (2 / indices.new_tensor(source.shape[1:])) - 1
     # grid_sample takes its coordinates last axis first.
-    flipped = source.permute(2, 1, 0)[None, None]
-    return functional.grid_sample(flipped, unit[None], padding_mode="border", align_corners=False)[0, 0]
+    flipped = source.permute(0, 3, 2, 1)[None]
+    return functional.grid_sample(flipped, unit[None], padding_mode="border", align_corners=False)[0]

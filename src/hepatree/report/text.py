@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_SCORE_COLUMNS = {
+SCORE_COLUMNS = {
     "dice": ("Dice", 3),
     "precision": ("Precision", 3),
     "recall": ("Recall", 3),
@@ -24,12 +24,12 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def score_table(evaluation: Mapping[str, Any]) -> str:
-    rows = [["Case", *(title for title, _ in _SCORE_COLUMNS.values())]]
+    rows = [["Case", *(title for title, _ in SCORE_COLUMNS.values())]]
     several = len(evaluation["cases"]) > 1
     for case in [*evaluation["cases"], *([{"case": "mean", **evaluation["mean"]}] if several else [])]:
         parts = [(case["case"], case), *((f"  {tree}", case[tree]) for tree in ("portal", "hepatic") if tree in case)]
         for name, scores in parts:
-            rows.append([name, *(f"{scores[key]:.{digits}f}" for key, (_, digits) in _SCORE_COLUMNS.items())])
+            rows.append([name, *(f"{scores[key]:.{digits}f}" for key, (_, digits) in SCORE_COLUMNS.items())])
     right_tree = evaluation["mean"].get("right_tree")
     return table(rows) + ("" if right_tree is None else f"\nFound vessel voxels in the right tree: {right_tree:.1%}")
 

@@ -100,7 +100,9 @@ class _Side:
         path = Path(given)
         if path.is_dir():
             cases = find_cases(path)
-            return cls(cases, path in [file.parent for file in (cases[0].vessels, cases[0].liver) if isinstance(file, Path)])
+            return cls(
+                cases, path in [file.parent for file in (cases[0].vessels, cases[0].liver) if isinstance(file, Path)]
+            )
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
         return cls([Case(volume_stem(path) or path.name, liver=path, vessels=path)], True)

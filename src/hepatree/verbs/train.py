@@ -1,12 +1,10 @@
 """Training a model from clean labels and, if there are any, noisy ones."""
 
-import math
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
@@ -16,10 +14,10 @@ from hepatree.errors import InputError, Problems
 from hepatree.inference.liver import find_liver
 from hepatree.io.datasets import DataSet, find_cases
 from hepatree.io.files import PathLike, refuse_to_overwrite, write_json
+from hepatree.learning.learner import Role
 from hepatree.learning.loop import run_loop
-from hepatree.learning.methods import METHODS, Method
 from hepatree.learning.patches import Pool
-from hepatree.learning.presets import PRESETS
+from hepatree.learning.plan import BUNDLED, OTHER_MODEL, SCRATCH, Plan, new_settings, resumed_settings
 from hepatree.learning.run import (
     CHECKPOINT_FILE,
     CURVES_PICTURE,
@@ -27,9 +25,7 @@ from hepatree.learning.run import (
     SETTINGS_FILE,
     Checkpoint,
     History,
-    Settings,
 )
-from hepatree.learning.step import Role
 from hepatree.learning.trainer import Trainer
 from hepatree.nets.device import choose_device, fastest_dtype
 from hepatree.nets.model import MODEL_FILE, Model
@@ -46,8 +42,11 @@ def train(
     out: PathLike,
     *,
     noisy: DataSet | None = None,
+    unlabelled: DataSet | None = None,
     method: str | None = None,
     preset: str | None = None,
+    channels: str | None = None,
+    start: Model | PathLike | None = None,
     steps: int | None = None,
     minutes: float | None = None,
     seed: int | None = None,
@@ -58,93 +57,66 @@ def train(
 ) -> Model:
     """Train, write the run to the folder `out`, and return its model.
 
-    With `resume`, settings that are left out are those of the run. `cache` is a folder that keeps
-    the prepared cases for other runs.
+    `start` is "scratch", "bundled", or a model. With `resume`, settings that are left out are those
+    of the run. `cache` is a folder that keeps the prepared cases for other runs.
     """
     run, where = Path(out), choose_device(device)
-    asked = {"method": method, "preset": preset, "seed": seed, "steps": steps, "minutes": minutes}
+    asked = {"method": method, "preset": preset, "channels": channels, "seed": seed, "steps": steps, "minutes": minutes}
+    asked["start"] = str(start) if start in (SCRATCH, BUNDLED) else start and OTHER_MODEL
     asked = {name: value for name, value in asked.items() if value is not None}
     checkpoint = Checkpoint.load(run) if resume else None
-    settings = _resumed_settings(checkpoint.settings, asked) if checkpoint else _new_settings(asked, noisy is not None)
+    settings = resumed_settings(checkpoint.settings, asked) if checkpoint else new_settings(asked)
     if not resume:
         if (run / CHECKPOINT_FILE).exists():
             raise InputError(f"{run} holds a run already. Go on with --resume, or choose another output folder")
         refuse_to_overwrite(run, [MODEL_FILE, SETTINGS_FILE, CURVES_TABLE, CURVES_PICTURE])
-    row, layout = METHODS[settings.method], PRESETS[settings.preset]
-    data_sets = _data_sets(settings.method, clean, noisy, quiet)
+    given = {Role.CLEAN: clean, Role.NOISY: noisy, Role.UNLABELLED: unlabelled}
+    plan = Plan.of(settings, {role: data_set for role, data_set in given.items() if data_set is not None})
+    for role in plan.ignored:
+        say(f"The method {settings.method} has no use for --{role}, so those cases are not read.", quiet)
+    first = None if checkpoint else plan.starting_model(start or settings.start)
 
     with _scratch_of(run) as scratch, torch.random.fork_rng([where] if where.type == "cuda" else []):
-        intake = Intake(layout.framing, Path(cache) if cache else scratch, lambda ct: find_liver(ct, where))
-        cases = _prepare(intake, data_sets, row, quiet)
+        cases = _prepare(plan, Path(cache) if cache else scratch, where, quiet)
         data = {str(role): [case.digest for case in cases[role]] for role in cases}
+        if checkpoint and checkpoint.data != data:
+            raise InputError(f"{run} was trained on other cases or labels than these, so it cannot go on with them")
+        origin = checkpoint or first
+        classes = (
+            origin.classes if origin else 3 if any(case.has_trees for role in cases for case in cases[role]) else 2
+        )
         pools = {role: Pool(cases[role], scratch / role) for role in cases}
-        trainer = Trainer(row, layout, pools, settings.seed, where)
-        history = History([term.__name__ for term in row.terms])
+        if classes < max(pool.classes for pool in pools.values()):
+            raise InputError("--start: that model does not tell the trees apart, but these labels do")
+        trainer = Trainer(plan.method, plan.preset, pools, classes, settings.seed, where, first)
+        history = checkpoint.history if checkpoint else History([term.__name__ for term in plan.method.terms])
         if checkpoint:
-            if checkpoint.data != data:
-                raise InputError(f"{run} was trained on other cases or labels than these, so it cannot go on with them")
             trainer.load_state_dict(checkpoint.state)
-            history = checkpoint.history
         facts = {**asdict(settings), "cases": {role: len(digests) for role, digests in data.items()}}
+        hardware = {"device": where.type, "precision": str(fastest_dtype(where)).removeprefix("torch.")}
+        write_json({**facts, **hardware, "resolved": asdict(plan.preset), "version": __version__}, run / SETTINGS_FILE)
 
         def save() -> None:
-            Checkpoint(settings, data, history, trainer.state_dict()).save(run)
-            hardware = {"device": where.type, "precision": str(fastest_dtype(where)).removeprefix("torch.")}
-            write_json({**facts, **hardware, "resolved": asdict(layout), "version": __version__}, run / SETTINGS_FILE)
+            Checkpoint(settings, data, classes, history, trainer.state_dict()).save(run)
             history.write_csv(run / CURVES_TABLE)
             if history.steps:
                 draw_curves(history.losses, f"{settings.method}, {settings.preset} preset", run / CURVES_PICTURE)
 
         run_loop(trainer, settings, history, save, quiet)
         facts |= {"steps_taken": history.steps, "seconds": round(history.seconds, 1)}
-        network = trainer.student.cpu().eval()
-        model = Model(network, layout.architecture, layout.framing, trainer.classes, settings.method, facts)
+        layout, network = plan.preset, trainer.student.network.cpu().eval()
+        model = Model(network, layout.architecture, layout.framing, classes, layout.threshold, settings.method, facts)
         model.save(run / MODEL_FILE)
     return model
 
 
-def _new_settings(asked: dict[str, Any], has_noisy: bool) -> Settings:
-    settings = replace(Settings("mtcl" if has_noisy else "supervised", "fast", 0, None, None), **asked)
-    for kind, name, table in (("method", settings.method, METHODS), ("preset", settings.preset, PRESETS)):
-        if name not in table:
-            raise InputError(f"there is no {kind} {name!r}. Choose from: {', '.join(table)}")
-    if "steps" in asked and "minutes" in asked:
-        raise InputError("give either --steps or --minutes, not both")
-    for name in ("steps", "minutes"):
-        if not 0 < asked.get(name, 1) < math.inf:
-            raise InputError(f"--{name} must be above 0, but it is {asked[name]}")
-    if not 0 <= settings.seed < 2**63:
-        raise InputError(f"--seed must be from 0 to 2^63 - 1, but it is {settings.seed}")
-    return settings if settings.minutes else replace(settings, steps=settings.steps or PRESETS[settings.preset].steps)
-
-
-def _resumed_settings(stored: Settings, asked: dict[str, Any]) -> Settings:
-    for name, value in asked.items():
-        if value != (was := getattr(stored, name)):
-            started = f"with --{name} {was}" if was is not None else f"without --{name}"
-            raise InputError(f"the run was started {started}, so it cannot go on with --{name} {value}")
-    return stored
-
-
-def _data_sets(method: str, clean: DataSet, noisy: DataSet | None, quiet: bool) -> dict[Role, DataSet]:
-    if not METHODS[method].reads_noisy_scans:
-        if noisy is not None:
-            say(f"The method {method} learns from the clean cases alone; --noisy is not read.", quiet)
-        return {Role.CLEAN: clean}
-    if noisy is None:
-        raise InputError(f"the method {method} needs --noisy")
-    return {Role.CLEAN: clean, Role.NOISY: noisy}
-
-
-def _prepare(
-    intake: Intake, data_sets: dict[Role, DataSet], row: Method, quiet: bool
-) -> dict[Role, list[PreparedCase]]:
+def _prepare(plan: Plan, cache: Path, device: torch.device, quiet: bool) -> dict[Role, list[PreparedCase]]:
+    intake = Intake(plan.preset.framing, plan.preset.two_trees, cache, lambda ct: find_liver(ct, device))
     problems = Problems()
     prepared = {}
-    for role, data_set in data_sets.items():
+    for role, data_set in plan.data_sets.items():
         with problems.gather():
-            labelled = role is Role.CLEAN or row.reads_noisy_labels
-            prepared[role] = intake.prepare_all(find_cases(data_set), labelled, problems, quiet)
+            prepared[role] = intake.prepare_all(find_cases(data_set), plan.reads_labels(role), problems, quiet)
     problems.raise_all()
     if not any(case.has_marks for case in prepared[Role.CLEAN]):
         raise InputError("every clean label is empty, so there is nothing to learn from")

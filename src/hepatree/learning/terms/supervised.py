@@ -2,18 +2,32 @@
 
 from torch import Tensor
 
-from hepatree.learning.labels import soft_targets
-from hepatree.learning.losses import Comparison
-from hepatree.learning.step import Role, Step
+from hepatree.learning.learner import Role
+from hepatree.learning.losses import mean
+from hepatree.learning.step import Step
+
+HUANG_BETA = 6
 
 
 def supervised(step: Step, role: Role = Role.CLEAN) -> Tensor:
-    batch = step.batches[role]
-    classes = batch.pool.classes
-    fit = Comparison(step.student[role].with_classes(classes), soft_targets(batch.codes, classes), batch.inside)
-    return 0.5 * fit.cross_entropy() + 0.5 * fit.dice() + fit.focal() + 0.5 * fit.boundary(batch.distance)
+    """MTCL's Ls."""
+    fit = step.compare(step.student(role), role)
+    return 0.5 * fit.cross_entropy() + 0.5 * fit.dice() + fit.focal() + 0.5 * fit.boundary(step.batches[role].distance)
 
 
 def uncorrected(step: Step) -> Tensor:
     """The noisy labels, taken as clean."""
     return supervised(step, Role.NOISY)
+
+
+def supervised_at_all_scales(step: Step) -> Tensor:
+    """DC-Multi-CL's Ls, for a twin as well as the student."""
+    networks = [step.student, step.partner] if step.has_twin else [step.student]
+    fits = [step.compare(prediction, Role.CLEAN) for network in networks for prediction in network.scales(Role.CLEAN)]
+    return mean(fit.dice() + fit.cross_entropy() for fit in fits)
+
+
+def weighted_dice(step: Step) -> Tensor:
+    """Huang's loss: 1 − TP / (TP + ½β(FP + FN)), which is this function of 1 − Dice."""
+    plain = step.compare(step.student(Role.CLEAN), Role.CLEAN).dice()
+    return HUANG_BETA * plain / (1 + (HUANG_BETA - 1) * plain)

@@ -1,25 +1,28 @@
-"""A compact 3D U-Net, shaped for CPUs."""
+"""The 3D U-Net of the fast preset, shaped for CPUs.
 
-from copy import deepcopy
-from dataclasses import dataclass
+No layer works at the input's full size, where a CPU would wait for memory: the first convolution
+has stride 2, and the head gives each voxel's eight children their own logits. There is no
+normalisation, since statistics from a few small patches fit a whole liver badly.
+"""
+
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
+from hepatree.nets.network import Architecture, Network
+
 # Vessels fill a few percent of a liver. Starting there saves the steps that would learn it.
 _BACKGROUND_BIAS = 3.0
 
 
-@dataclass(frozen=True)
-class Architecture:
-    widths: tuple[int, ...]
-    places: int = 0  # So many of the last input channels are positions, which vary too slowly to convolve.
-
-    @property
-    def multiple(self) -> int:
-        """Every side of an input must be a multiple of this."""
-        return 1 << len(self.widths)
+def build(architecture: Architecture, channels: int, classes: int) -> Network:
+    widths = architecture.widths
+    return Network(
+        Encoder(channels - architecture.places, architecture.places, widths),
+        lambda: Decoder(widths),
+        lambda level: Expand(widths[level], classes, bias=_BACKGROUND_BIAS * (torch.arange(classes) == 0)),
+    )
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, gain: float = 1.0) -> nn.Conv3d:
@@ -56,18 +59,11 @@ class Expand(nn.Module):
         return children.reshape(batch, 2 * x, 2 * y, 2 * z, -1).movedim(-1, 1)
 
 
-class UNet(nn.Module):
-    """No layer works at the input's full size, where a CPU would wait for memory.
-
-    The first convolution has stride 2, and the last gives each voxel's eight children their own logits.
-    There is no normalisation: statistics from a few small patches fit a whole liver badly.
-    """
-
-    def __init__(self, architecture: Architecture, channels: int, classes: int) -> None:
+class Encoder(nn.Module):
+    def __init__(self, images: int, places: int, widths: tuple[int, ...]) -> None:
         super().__init__()
-        widths, places = architecture.widths, architecture.places
-        self.images = channels - places
-        self.stem = _convolution(self.images, widths[0], kernel=4, stride=2)
+        self.images = images
+        self.stem = _convolution(images, widths[0], kernel=4, stride=2)
         self.place = (
             nn.Sequential(_convolution(places, 32, 1), nn.ReLU(), _convolution(32, widths[1], 1, gain=0.3))
             if places
@@ -75,11 +71,8 @@ class UNet(nn.Module):
         )
         self.shrink = nn.ModuleList(_convolution(fine, coarse, stride=2) for fine, coarse in pairwise(widths))
         self.down = nn.ModuleList(Residual(width) for width in widths)
-        self.expand = nn.ModuleList(Expand(coarse, fine) for coarse, fine in pairwise(reversed(widths)))
-        self.up = nn.ModuleList(Residual(width) for width in reversed(widths[:-1]))
-        self.head = Expand(widths[0], classes, bias=_BACKGROUND_BIAS * (torch.arange(classes) == 0))
 
-    def forward(self, image: Tensor) -> Tensor:
+    def forward(self, image: Tensor) -> list[Tensor]:
         features = self.stem(image[:, : self.images].contiguous(memory_format=torch.channels_last_3d))
         skips = [self.down[0](features.relu_())]
         for level, shrink in enumerate(self.shrink, start=1):
@@ -88,11 +81,17 @@ class UNet(nn.Module):
                 places = image[:, self.images :, ::4, ::4, ::4].contiguous(memory_format=torch.channels_last_3d)
                 features += self.place(places)
             skips.append(self.down[level](features.relu_()))
-        features = skips.pop()
-        for expand, up in zip(self.expand, self.up, strict=True):
-            features = up(expand(features).add_(skips.pop()))
-        logits: Tensor = self.head(features)
-        return logits
+        return skips
 
-    def for_inference(self, device: torch.device, dtype: torch.dtype) -> "UNet":
-        return deepcopy(self).eval().requires_grad_(False).to(device, dtype)
+
+class Decoder(nn.Module):
+    def __init__(self, widths: tuple[int, ...]) -> None:
+        super().__init__()
+        self.expand = nn.ModuleList(Expand(coarse, fine) for coarse, fine in pairwise(reversed(widths)))
+        self.up = nn.ModuleList(Residual(width) for width in reversed(widths[:-1]))
+
+    def forward(self, skips: list[Tensor]) -> list[Tensor]:
+        levels = [skips[-1]]
+        for expand, up, skip in zip(self.expand, self.up, reversed(skips[:-1]), strict=True):
+            levels.append(up(expand(levels[-1]).add_(skip)))
+        return levels[::-1]

@@ -1,0 +1,72 @@
+"""Splitting cases by patient, so that no method trains on a scan that it is scored on."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepatree.errors import InputError, Problems
+from hepatree.io.datasets import Case
+from hepatree.io.volumes import load_ct, load_liver, load_vessels
+from hepatree.learning.learner import Role
+from hepatree.progress import track
+
+
+@dataclass(frozen=True)
+class Scanned:
+    """A case, with digests that know its scan under any name, in any file and any order of axes."""
+
+    case: Case
+    scan: str
+    labels: str
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: dict[Role, list[Scanned]]
+    test: list[Scanned]
+
+
+def identify(cases: list[Case], labelled: bool, problems: Problems, quiet: bool) -> list[Scanned]:
+    scanned = []
+    for case in track(cases, "Checking", quiet):
+        with problems.gather():
+            if case.ct is None or (labelled and case.vessels is None):
+                raise InputError(f"case {case.name} has no {'CT' if case.ct is None else 'vessel labels'}")
+            ct = load_ct(case.ct).upright()
+            masks = [load_liver(case.liver, ct.grid)] if case.liver else []
+            masks += [load_vessels(case.vessels, ct.grid, case.meanings)] if case.vessels else []
+            scan, labels = hashlib.sha256(), hashlib.sha256()
+            for z in range(ct.grid.shape[2]):
+                scan.update(np.rint(ct.data[..., z]).astype(np.int16).tobytes())
+                for mask in masks:
+                    labels.update(mask.data[..., z].tobytes())
+            scanned.append(Scanned(case, scan.hexdigest()[:16], labels.hexdigest()[:16]))
+    return scanned
+
+
+def cross_validation(sets: dict[Role, list[Scanned]], count: int) -> list[Fold]:
+    """Each clean scan is tested once. While it is, its copies leave every training set."""
+    scans = sorted({each.scan for each in sets[Role.CLEAN]})
+    if not 2 <= count <= len(scans):
+        raise InputError(f"--folds must be from 2 to the number of clean scans, {len(scans)}, but it is {count}")
+    folds = []
+    for number in range(count):
+        held_out = scans[number::count]
+        training = {role: [each for each in cases if each.scan not in held_out] for role, cases in sets.items()}
+        test = [each for each in sets[Role.CLEAN] if each.scan in held_out]
+        folds.append(Fold({role: cases for role, cases in training.items() if cases}, test))
+    return folds
+
+
+def fixed_test(sets: dict[Role, list[Scanned]], test: list[Scanned]) -> list[Fold]:
+    problems = Problems()
+    tested = {each.scan: each.case.name for each in test}
+    for role, cases in sets.items():
+        problems.messages += [
+            f"the test case {tested[each.scan]} is the same scan as the {role} case {each.case.name}"
+            for each in cases
+            if each.scan in tested
+        ]
+    problems.raise_all()
+    return [Fold(sets, test)]

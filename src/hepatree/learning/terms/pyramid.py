@@ -1,0 +1,30 @@
+"""Lurpc: the student's scales agree with their mean, except where they are unsure (Luo et al. 2021)."""
+
+import torch
+from torch import Tensor
+
+from hepatree.learning.losses import Prediction, mean
+from hepatree.learning.step import Step
+
+
+def pyramid_consistency(step: Step) -> Tensor:
+    return mean(rectified_spread(step.student.scales(role), step.batches[role].inside) for role in step.unsupervised)
+
+
+def mixed_pyramid_consistency(step: Step) -> Tensor:
+    """On the input that interpolation consistency mixed."""
+    return rectified_spread(step.student_on_mix, step.mixed_inside)
+
+
+def rectified_spread(scales: list[Prediction], inside: Tensor) -> Tensor:
+    average = torch.stack([scale.probabilities for scale in scales]).mean(dim=0)
+    log_average = (average + 1e-12).log()
+    losses = []
+    for scale in scales:
+        divergence = (scale.probabilities * (scale.log_probabilities - log_average)).sum(dim=1) * inside
+        weights = (-divergence).exp() * inside
+        distance = (scale.probabilities - average).square().mean(dim=1)
+        losses.append(
+            (distance * weights).sum() / (weights.sum() + 1e-8) + divergence.sum() / inside.sum().clamp(min=1)
+        )
+    return mean(losses)

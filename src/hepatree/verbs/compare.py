@@ -1,0 +1,197 @@
+"""Training several methods on the same folds and seeds, and scoring them on the same cases."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from hepatree.errors import InputError, Problems, about
+from hepatree.inference.liver import find_liver
+from hepatree.inference.vessels import find_vessels
+from hepatree.io.datasets import Case, DataSet, find_cases
+from hepatree.io.files import PathLike, refuse_to_overwrite, write_json
+from hepatree.io.volumes import load_ct, load_liver, load_vessels
+from hepatree.learning.folds import Fold, cross_validation, fixed_test, identify
+from hepatree.learning.learner import Role
+from hepatree.learning.plan import BUNDLED, SCRATCH, Plan, new_settings
+from hepatree.learning.run import CHECKPOINT_FILE
+from hepatree.metrics.standings import Standing, standings
+from hepatree.nets.device import choose_device
+from hepatree.nets.model import MODEL_FILE, Model, bundled_model
+from hepatree.prepare.views import PAPER_CHANNELS, Target
+from hepatree.progress import say
+from hepatree.report.comparison import TABLE_FILES, markdown, write_comparison
+from hepatree.verbs.evaluate import evaluate
+from hepatree.verbs.train import train
+
+_PLAN_FILE, _SCORES_FILE, _CACHE = "plan.json", "scores.json", ".hepatree-prepared"
+_CLEAN_ONLY = "clean-only"
+_DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    records: list[dict[str, Any]]  # One for each method, seed and test case.
+
+    @property
+    def standings(self) -> list[Standing]:
+        return standings(self.records)
+
+    def as_markdown(self) -> str:
+        return markdown(self.standings)
+
+    def save(self, out: PathLike) -> None:
+        write_json(self.records, Path(out) / _SCORES_FILE)
+        write_comparison(self.standings, Path(out))
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A method and its options, written as in `auto:scratch` or `supervised:p`."""
+
+    name: str
+    settings: dict[str, Any]
+    clean_only: bool
+
+    @classmethod
+    def parse(cls, name: str, shared: dict[str, Any]) -> "_Entry":
+        method, *options = name.split(":")
+        settings = {**shared, "method": method}
+        for option in options:
+            if option in PAPER_CHANNELS or option in (SCRATCH, BUNDLED):
+                settings["channels" if option in PAPER_CHANNELS else "start"] = option
+            elif option != _CLEAN_ONLY:
+                raise InputError(f"the option {option!r} is none of i, p, c, {SCRATCH}, {BUNDLED} and {_CLEAN_ONLY}")
+        return cls(name, settings, _CLEAN_ONLY in options)
+
+    def plan(self, fold: Fold) -> Plan:
+        roles = [Role.CLEAN] if self.clean_only else list(fold.training)
+        return Plan.of(
+            new_settings(self.settings), {role: [each.case for each in fold.training[role]] for role in roles}
+        )
+
+
+def compare(
+    clean: DataSet,
+    out: PathLike,
+    methods: Sequence[str],
+    *,
+    noisy: DataSet | None = None,
+    unlabelled: DataSet | None = None,
+    folds: int | None = None,
+    test: DataSet | None = None,
+    seeds: int = 1,
+    preset: str = "fast",
+    steps: int | None = None,
+    minutes: float | None = None,
+    device: str | None = None,
+    quiet: bool = False,
+) -> Leaderboard:
+    """Score each run's last weights, by cross-validation on `clean` or on the cases of `test`.
+
+    Called again on the same folder, it carries on where it stopped, and may add methods or seeds.
+    """
+    folder = Path(out)
+    if folds is not None and test is not None:
+        raise InputError("give either --folds or --test, not both")
+    if seeds < 1 or not methods:
+        raise InputError("a comparison needs at least one method and one seed")
+    shared = {"preset": preset, "steps": steps, "minutes": minutes}
+    shared = {name: value for name, value in shared.items() if value is not None}
+    choose_device(device)
+    entries, problems = [], Problems()
+    for name in dict.fromkeys(methods):
+        with problems.gather(), about(f"--methods {name}"):
+            entries.append(entry := _Entry.parse(name, shared))
+            if name != BUNDLED and Plan.preset_of(new_settings(entry.settings)).framing.target is Target.LIVER:
+                raise InputError("compare scores vessels, and this preset finds livers")
+    problems.raise_all()
+
+    splits = _split({Role.CLEAN: clean, Role.NOISY: noisy, Role.UNLABELLED: unlabelled}, test, folds, quiet)
+    for entry, fold in product(entries, splits):
+        if entry.name != BUNDLED:
+            entry.plan(fold).starting_model(new_settings(entry.settings).start)
+    _claim(folder, shared, splits)
+    records = []
+    for seed, (number, fold), entry in product(range(seeds), enumerate(splits, start=1), entries):
+        run = folder / "runs" / entry.name.replace(":", "_") / f"fold{number}-seed{seed}"
+        if not (run / _SCORES_FILE).exists():
+            say(f"{entry.name}, fold {number} of {len(splits)}, seed {seed}", quiet)
+            model = _trained(entry, fold, seed, run, folder / _CACHE, device, quiet)
+            facts = {
+                "fold": number,
+                "seed": seed,
+                "steps": 0 if entry.name == BUNDLED else model.training["steps_taken"],
+            }
+            write_json([facts | _score(model, each.case, device) for each in fold.test], run / _SCORES_FILE)
+        records += [{"method": entry.name, **record} for record in json.loads((run / _SCORES_FILE).read_bytes())]
+    shutil.rmtree(folder / _CACHE, ignore_errors=True)
+    leaderboard = Leaderboard(records)
+    leaderboard.save(folder)
+    return leaderboard
+
+
+def _split(given: dict[Role, DataSet | None], test: DataSet | None, folds: int | None, quiet: bool) -> list[Fold]:
+    problems, sets, tested = Problems(), {}, []
+    for role, data_set in given.items():
+        if data_set is not None:
+            with problems.gather():
+                sets[role] = identify(find_cases(data_set), role is Role.CLEAN, problems, quiet)
+    if test is not None:
+        with problems.gather():
+            tested = identify(find_cases(test), True, problems, quiet)
+    problems.raise_all()
+    return fixed_test(sets, tested) if tested else cross_validation(sets, _DEFAULT_FOLDS if folds is None else folds)
+
+
+def _claim(folder: Path, shared: dict[str, Any], splits: list[Fold]) -> None:
+    """Make sure that whatever the folder holds already belongs to this comparison."""
+    described = [
+        {
+            str(role): [[each.case.name, each.scan, each.labels] for each in cases]
+            for role, cases in [*fold.training.items(), ("test", fold.test)]
+        }
+        for fold in splits
+    ]
+    plan = {"settings": shared, "folds": described}
+    if not (folder / _PLAN_FILE).exists():
+        refuse_to_overwrite(folder, ["runs", _SCORES_FILE, *TABLE_FILES])
+        write_json(plan, folder / _PLAN_FILE)
+    elif (stored := json.loads((folder / _PLAN_FILE).read_bytes())) != plan:
+        other = "cases or folds" if stored.get("settings") == shared else f"settings, {stored.get('settings')}"
+        raise InputError(f"{folder} holds a comparison with other {other}. Choose another output folder")
+
+
+def _trained(entry: _Entry, fold: Fold, seed: int, run: Path, cache: Path, device: str | None, quiet: bool) -> Model:
+    if entry.name == BUNDLED:
+        return bundled_model(Target.VESSELS)
+    if (run / MODEL_FILE).exists():
+        return Model.load(run)
+    sets = entry.plan(fold).data_sets
+    return train(
+        sets[Role.CLEAN],
+        run,
+        noisy=sets.get(Role.NOISY),
+        unlabelled=sets.get(Role.UNLABELLED),
+        seed=seed,
+        resume=(run / CHECKPOINT_FILE).exists(),
+        cache=cache,
+        device=device,
+        quiet=quiet,
+        **entry.settings,
+    )
+
+
+def _score(model: Model, case: Case, device: str | None) -> dict[str, Any]:
+    """No scan is refused here, as `segment` might: a miss must count against the method."""
+    assert case.ct is not None
+    assert case.vessels is not None
+    ct, where = load_ct(case.ct), choose_device(device)
+    with about(f"test case {case.name}"):
+        liver = load_liver(case.liver, ct.grid) if case.liver else find_liver(ct, where)
+        found = find_vessels(ct, liver, model, where).labels
+    reference = load_vessels(case.vessels, ct.grid, case.meanings)
+    return {"case": case.name, **evaluate(found, reference, within=liver).mean.as_json()}

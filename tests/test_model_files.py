@@ -1,0 +1,56 @@
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from hepatree import InputError, Model
+from hepatree.nets.compact_unet import Expand
+from hepatree.nets.model import bundled_model
+from hepatree.prepare.views import Target
+
+
+@pytest.fixture
+def file(tmp_path):
+    bundled_model(Target.VESSELS).save(tmp_path / "model.safetensors")
+    return tmp_path / "model.safetensors"
+
+
+def test_a_model_comes_back_as_saved(file):
+    original, loaded = bundled_model(Target.VESSELS), Model.load(file.parent)
+    assert (loaded.architecture, loaded.framing, loaded.name) == (
+        original.architecture,
+        original.framing,
+        original.name,
+    )
+    image = torch.randn(1, 5, 16, 16, 16)
+    assert torch.equal(loaded.network(image), original.network(image))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format_version": "2"}, "Upgrade hepatree"),
+        ({"kind": "checkpoint"}, "not a hepatree model"),
+        ({"description": "{}"}, "do not fit"),
+    ],
+)
+def test_another_kind_of_file_is_refused(file, change, cause):
+    with safe_open(file, "pt") as opened:
+        metadata = opened.metadata()
+    save_file(load_file(file), file.with_name("other.safetensors"), metadata | change)
+    with pytest.raises(InputError, match=cause):
+        Model.load(file.with_name("other.safetensors"))
+
+
+def test_a_pickle_is_refused(tmp_path):
+    torch.save({"weight": torch.ones(3)}, tmp_path / "model.pt")
+    with pytest.raises(InputError, match="not a hepatree model"):
+        Model.load(tmp_path / "model.pt")
+
+
+def test_expand_is_a_transposed_convolution():
+    torch.manual_seed(0)
+    expand, features = Expand(4, 3), torch.randn(2, 4, 3, 4, 5)
+    torch.nn.init.normal_(expand.weight)
+    kernel = expand.weight.view(2, 2, 2, 3, 4).permute(4, 3, 0, 1, 2)
+    assert torch.allclose(expand(features), torch.conv_transpose3d(features, kernel, stride=2), atol=1e-5)

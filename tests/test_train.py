@@ -1,0 +1,241 @@
+import hashlib
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from filelock import FileLock
+from shapes import moved, tube_case
+
+from hepatree import Case, InputError, Model, Volume, evaluate, read_volume, segment, train, write_volume
+from hepatree.io.datasets import find_cases
+from hepatree.learning.methods import METHODS, gaussian_ramp
+from hepatree.learning.run import Checkpoint
+from hepatree.learning.trainer import Trainer, follow
+
+pytestmark = pytest.mark.usefixtures("tiny")
+
+
+def fit(data, out, **settings):
+    return train(data / "clean", out, noisy=data / "noisy", quiet=True, **settings)
+
+
+def weights(model):
+    return torch.cat([weight.flatten() for weight in model.network.state_dict().values()])
+
+
+def interrupt_during(step, patch):
+    original = Trainer.step
+
+    def interrupted(self, number, done):
+        if number + 1 == step:
+            signal.raise_signal(signal.SIGINT)
+        return original(self, number, done)
+
+    patch.setattr(Trainer, "step", interrupted)
+
+
+def test_mtcl_learns_and_mends_the_noisy_labels_without_touching_the_files(data, tube, tmp_path):
+    def fingerprints():
+        return {path: hashlib.sha256(path.read_bytes()).digest() for path in data.rglob("*.gz")}
+
+    before = fingerprints()
+    fit(data, tmp_path, method="mtcl", steps=150)
+    scores = evaluate(segment(tube.ct, liver=tube.liver, model=tmp_path).vessels, tube.vessels).mean
+    assert scores.vessels.dice > 0.8
+    assert scores.right_tree > 0.9
+    state = Checkpoint.load(tmp_path).state
+    classes = torch.cat([codes for key, codes in state.items() if key.endswith(".codes")]) & 3
+    assert (classes > 0).sum() > 200
+    assert (classes == 0).sum() > 20
+    assert fingerprints() == before
+    files = ["checkpoint.safetensors", "curves.csv", "curves.png", "model.safetensors", "settings.json"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == files
+
+
+@pytest.mark.parametrize(("steps", "stop"), [(6, 3), (60, 45)])
+def test_a_run_stopped_by_ctrl_c_resumes_exactly(data, tmp_path, monkeypatch, steps, stop):
+    fit(data, tmp_path / "whole", method="mtcl", steps=steps)
+    with monkeypatch.context() as patch:
+        interrupt_during(stop, patch)
+        with pytest.raises(KeyboardInterrupt):
+            fit(data, tmp_path / "parts", method="mtcl", steps=steps)
+    stopped = Checkpoint.load(tmp_path / "parts")
+    assert stopped.history.steps == stop
+    assert steps < 10 or any(key.endswith(".codes") for key in stopped.state)
+    fit(data, tmp_path / "parts", resume=True)
+    whole, parts = Checkpoint.load(tmp_path / "whole"), Checkpoint.load(tmp_path / "parts")
+    assert whole.state.keys() == parts.state.keys()
+    assert [key for key in whole.state if not torch.equal(whole.state[key], parts.state[key])] == []
+    np.testing.assert_equal(whole.history.losses, parts.history.losses)
+
+
+def test_a_save_that_fails_halfway_leaves_the_checkpoint_before_it(data, tmp_path, monkeypatch):
+    write_bytes, writes = Path.write_bytes, []
+
+    def fill_disk(path, content):
+        writes.append(path)
+        if len(writes) < 3:
+            return write_bytes(path, content)
+        write_bytes(path, content[: len(content) // 2])
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("hepatree.learning.loop.CHECKPOINT_EVERY_SECONDS", 0)
+        patch.setattr(Path, "write_bytes", fill_disk)
+        with pytest.raises(OSError, match="No space"):
+            fit(data, tmp_path, steps=4)
+    assert Checkpoint.load(tmp_path).history.steps == 1
+    assert fit(data, tmp_path, resume=True).training["steps_taken"] == 4
+
+
+def test_each_method_gives_its_own_weights_and_a_seed_repeats(data, tmp_path):
+    results = [weights(fit(data, tmp_path / name, method=name, steps=4, cache=tmp_path / "cache")) for name in METHODS]
+    assert all(result.isfinite().all() for result in results)
+    assert len({result.numpy().tobytes() for result in results}) == len(METHODS)
+    assert torch.equal(weights(fit(data, tmp_path / "again", method="supervised", steps=4)), results[0])
+    assert not torch.equal(weights(fit(data, tmp_path / "other", method="supervised", steps=4, seed=1)), results[0])
+
+
+def binary(cases):
+    return [
+        replace(case, vessels=Volume(read_volume(case.vessels).data > 0, read_volume(case.vessels).grid))
+        for case in cases
+    ]
+
+
+@pytest.mark.parametrize(("clean_trees", "noisy_trees"), [(True, False), (False, True), (False, False)])
+def test_binary_and_two_tree_labels_train_together(data, tube, tmp_path, clean_trees, noisy_trees):
+    clean, noisy = find_cases(data / "clean"), find_cases(data / "noisy")
+    model = train(
+        clean if clean_trees else binary(clean), tmp_path, noisy=noisy if noisy_trees else binary(noisy), steps=3
+    )
+    trees = segment(tube.ct, liver=tube.liver, model=model).summary["trees"]
+    assert list(trees) == (["portal", "hepatic"] if clean_trees or noisy_trees else ["vessels"])
+
+
+def test_noisy_labels_that_are_all_empty_give_finite_losses(data, tube, tmp_path):
+    empty = replace(tube, vessels=Volume(tube.vessels.data * 0, tube.vessels.grid))
+    assert weights(train(data / "clean", tmp_path, noisy=[empty], method="mtcl", steps=3)).isfinite().all()
+
+
+def test_every_problem_is_listed_before_training(data, tmp_path):
+    shutil.copytree(data, tmp_path / "data")
+    root = tmp_path / "data"
+    (root / "clean/case0/vessels.nii.gz").unlink()
+    (root / "clean/case0/liver.nii.gz").write_bytes(b"")
+    write_volume(moved(tube_case(2)[2], (500, 0, 0)), root / "noisy/case2/vessels.nii.gz")
+    (root / "noisy/case3/ct.nii.gz").unlink()
+    with pytest.raises(InputError, match="4 problems") as raised:
+        fit(root, tmp_path / "run", steps=1)
+    for cause in ("case0", "has no vessel labels", "liver.nii.gz: cannot be read", "outside its image", "has no CT"):
+        assert cause in str(raised.value)
+    assert not (tmp_path / "run").exists()
+
+
+def test_vessels_that_miss_the_liver_are_refused(tube, tmp_path):
+    outside = replace(
+        tube,
+        vessels=Volume(np.pad(np.ones((3, 3, 3), np.uint8), [(0, n - 3) for n in tube.ct.grid.shape]), tube.ct.grid),
+    )
+    with pytest.raises(InputError, match="none of the labelled vessels lies inside the liver"):
+        train([outside], tmp_path, steps=1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"method": "best"}, "no method 'best'. Choose from: supervised"),
+        ({"method": "mtcl"}, "needs --noisy"),
+        ({"steps": 0}, "above 0"),
+        ({"minutes": float("nan")}, "above 0"),
+        ({"steps": 1, "minutes": 1}, "not both"),
+        ({"seed": -1}, "--seed"),
+        ({"device": "tpu"}, "no device 'tpu'"),
+        ({"resume": True}, "no checkpoint"),
+    ],
+)
+def test_wrong_settings_are_refused(data, tmp_path, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        train(data / "clean", tmp_path, **settings)
+
+
+def test_a_run_is_never_overwritten_or_resumed_as_something_else(data, tmp_path):
+    fit(data, tmp_path, steps=2)
+    with pytest.raises(InputError, match="holds a run already"):
+        fit(data, tmp_path, steps=2)
+    with pytest.raises(InputError, match="started with --steps 2"):
+        fit(data, tmp_path, steps=5, resume=True)
+    with pytest.raises(InputError, match="other cases"):
+        train(data / "noisy", tmp_path, noisy=data / "clean", resume=True)
+    with FileLock(tmp_path / ".hepatree-scratch/lock"), pytest.raises(InputError, match="another process"):
+        fit(data, tmp_path, resume=True)
+
+
+def test_a_time_budget_ends_the_run(data, tmp_path):
+    fit(data, tmp_path, minutes=0.005)
+    rows = Checkpoint.load(tmp_path).history.rows
+    assert rows[-1][0] >= 0.3
+    assert all(row[0] < 0.3 for row in rows[:-1])
+
+
+def test_a_run_names_no_case_and_no_path(tube, tmp_path):
+    train([replace(tube, name="patient-4711")], tmp_path, steps=1)
+    for path in tmp_path.iterdir():
+        assert b"patient-4711" not in path.read_bytes()
+        assert str(tmp_path).encode() not in path.read_bytes()
+    assert json.loads((tmp_path / "settings.json").read_text())["cases"] == {"clean": 1}
+
+
+def test_the_teacher_follows_weights_and_batch_norm_statistics():
+    teacher, student = torch.nn.BatchNorm1d(1), torch.nn.BatchNorm1d(1, momentum=1.0)
+    student(torch.tensor([[3.0], [5.0]]))
+    student.weight.data.fill_(5)
+    follow(teacher, student, decay=0.75)
+    assert (teacher.weight.item(), teacher.running_mean.item(), teacher.num_batches_tracked.item()) == (2, 1, 1)
+
+
+def test_the_consistency_weight_ramps_up_over_three_quarters_of_the_run():
+    assert [gaussian_ramp(done) for done in (0, 0.375, 0.75, 1)] == pytest.approx(0.1 * np.exp([-5, -1.25, 0, 0]))
+
+
+def test_a_liver_finder_trains_through_the_same_loop(tube, tmp_path):
+    model = train([Case("whole", tube.ct, tube.liver)], tmp_path, preset="liver", steps=1)
+    assert (model.framing.target, model.classes) == ("liver", 2)
+    with pytest.raises(InputError, match="finds livers"):
+        segment(tube.ct, liver=tube.liver, model=Model.load(tmp_path))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_trains_and_agrees_with_the_cpu(data, tube, tmp_path):
+    model = fit(data, tmp_path, steps=150, device="cuda")
+    found = [segment(tube.ct, liver=tube.liver, model=model, device=device).vessels for device in ("cuda", "cpu")]
+    assert evaluate(*found).mean.vessels.dice > 0.97
+    assert evaluate(found[0], tube.vessels).mean.vessels.dice > 0.8
+
+
+_PEAK_MEMORY = """
+import resource, sys, torch, hepatree
+from hepatree.io.datasets import find_cases
+torch.set_num_threads(1)
+for root in sys.argv[1:]:
+    hepatree.train(root, root + "-run", noisy=root, steps=12, quiet=True)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")
+def test_memory_does_not_grow_with_the_number_of_cases(data, tmp_path):
+    for count in (2, 20, 200):
+        for number in range(count):
+            shutil.copytree(data / "clean/case0", tmp_path / f"set{count}/case{number}")
+    command = [sys.executable, "-c", _PEAK_MEMORY, *(tmp_path / f"set{count}" for count in (2, 20, 200))]
+    peaks_mb = [int(peak) for peak in subprocess.run(command, capture_output=True, check=True).stdout.split()]
+    # The 200 scans and their masks alone would take 100 MB.
+    assert peaks_mb[2] - peaks_mb[1] < 50
