@@ -69,3 +69,17 @@ def tube_case(seed):
         vessels[rod(grid, start, end, rng.uniform(2, 3.5)) & liver] = label
     hu = np.where(liver, 100, -90) + 70 * (vessels > 0) + rng.normal(0, 10, grid.shape)
     return Volume(hu.astype(np.int16), grid), Volume(liver.astype(np.uint8), grid), Volume(vessels, grid)
+
+
+def in_a_body(phantom):
+    """The phantom's liver in a rough trunk: wall, fat, lungs, spine and aorta. Returns CT, liver and vessels."""
+    middle = phantom.liver.grid.to_mm(np.argwhere(phantom.liver.data).mean(axis=0))
+    grid = Grid.upright((230, 180, 110), (1.4, 1.4, 2.5), middle - (205, 125, 150))
+    x, y, z = np.moveaxis(positions(grid) - middle + (45, 0, 0), -1, 0)
+    trunk = np.hypot(x / 145, y / 110)
+    hu = np.select([trunk > 1, trunk > 0.93, trunk > 0.86, z > 50], [-1000, -100, 55, -850], -90.0)
+    hu[np.hypot(x + 5, y + 60) < 18] = 300
+    hu[np.hypot(x + 25, y + 35) < 10] = 190
+    liver = phantom.liver.labels_on(grid)
+    hu = np.where(liver.data, phantom.ct.labels_on(grid).data, hu + np.random.default_rng(0).normal(0, 12, grid.shape))
+    return Volume(hu.astype(np.int16), grid), liver, phantom.vessels.labels_on(grid)

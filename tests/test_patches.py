@@ -8,15 +8,16 @@ from shapes import tube_case
 from hepatree.learning.labels import corrected
 from hepatree.learning.patches import Augmentation, Pool, Sampler
 from hepatree.prepare.cache import OUTSIDE, store_case
-from hepatree.prepare.views import Target, liver_view, network_input
+from hepatree.prepare.views import Framing, Target
 
+FRAMING = Framing(Target.VESSELS, 1.25)
 WARPS = Augmentation(degrees=40, zoom=1.3)
 
 
 @pytest.fixture
 def case():
     ct, liver, vessels = tube_case(0)
-    return liver_view(ct, liver, 1.25), vessels
+    return FRAMING.view(ct, liver), vessels
 
 
 @pytest.fixture
@@ -25,9 +26,7 @@ def pool(case, tmp_path):
 
 
 def draw(pool, seed, augmentation=WARPS):
-    return Sampler(Target.VESSELS, (32, 32, 32), augmentation, torch.device("cpu")).draw(
-        pool, 2, np.random.default_rng(seed)
-    )
+    return Sampler(FRAMING, (32, 32, 32), augmentation, torch.device("cpu")).draw(pool, 2, np.random.default_rng(seed))
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -44,9 +43,7 @@ def test_image_labels_and_distances_stay_aligned(pool, seed):
 
 def test_an_unwarped_patch_is_a_piece_of_what_inference_sees(case, pool):
     view, batch = case[0], draw(pool, 0, Augmentation())
-    whole = network_input(
-        Target.VESSELS, torch.tensor(view.intensity), torch.tensor(view.inside), view.centre, view.spread
-    )
+    whole = FRAMING.network_input(torch.tensor(view.images), torch.tensor(view.inside), view.centre, view.spread)
     inside = batch.codes[0] != OUTSIDE
     assert torch.allclose(batch.image[0][:, inside], whole.flatten(1)[:, batch.flat_indices[0][inside]], atol=0.01)
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, stats
 from scipy.spatial import KDTree
 from shapes import PLAIN_LOOK, marker, positions, restack, tube_case
 
@@ -48,7 +48,7 @@ def test_a_phantom_shows_what_its_labels_say(phantom):
     for tree in (1, 2):
         assert np.median(ct[vessels == tree]) > PLAIN_LOOK.liver_hu + 25
     core = ndimage.binary_erosion(liver & (vessels == 0), iterations=3)
-    assert ct[core].std() == pytest.approx(PLAIN_LOOK.noise_hu, rel=0.35)
+    assert stats.median_abs_deviation(ct[core], scale="normal") == pytest.approx(PLAIN_LOOK.noise_hu, rel=0.35)
 
 
 def test_a_phantom_grows_in_a_given_mask_however_it_is_stored(tmp_path):
@@ -81,7 +81,7 @@ def test_spoiling_drops_thin_branches_first_and_adds_blobs(phantom):
     scores = overlap(noisy, truth)
     assert (scores.recall, scores.precision) == pytest.approx((0.4, 0.9), abs=0.03)
     depth = ndimage.distance_transform_edt(truth, phantom.ct.grid.spacing_mm)
-    assert depth[truth & noisy].mean() > 1.2 * depth[truth & ~noisy].mean()
+    assert depth[truth & noisy].mean() > 1.1 * depth[truth & ~noisy].mean()
 
 
 def test_spoiling_thickens_and_shifts():

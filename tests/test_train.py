@@ -15,7 +15,7 @@ from shapes import moved, tube_case
 
 from hepatree import Case, InputError, Model, Volume, evaluate, read_volume, segment, train, write_volume
 from hepatree.io.datasets import find_cases
-from hepatree.learning.methods import METHODS, gaussian_ramp
+from hepatree.learning.methods import gaussian_ramp
 from hepatree.learning.run import Checkpoint
 from hepatree.learning.trainer import Trainer, follow
 
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.usefixtures("tiny")
 
 
 def fit(data, out, **settings):
-    return train(data / "clean", out, noisy=data / "noisy", quiet=True, **settings)
+    return train(data / "clean", out, noisy=data / "noisy", quiet=True, **{"method": "mtcl", **settings})
 
 
 def weights(model):
@@ -59,17 +59,19 @@ def test_mtcl_learns_and_mends_the_noisy_labels_without_touching_the_files(data,
     assert sorted(path.name for path in tmp_path.iterdir()) == files
 
 
-@pytest.mark.parametrize(("steps", "stop"), [(6, 3), (60, 45)])
-def test_a_run_stopped_by_ctrl_c_resumes_exactly(data, tmp_path, monkeypatch, steps, stop):
-    fit(data, tmp_path / "whole", method="mtcl", steps=steps)
+@pytest.mark.parametrize(
+    ("method", "steps", "stop"), [("mtcl", 6, 3), ("mtcl", 60, 45), ("dc-multi-cl", 6, 3), ("auto", 6, 3)]
+)
+def test_a_run_stopped_by_ctrl_c_resumes_exactly(data, tmp_path, monkeypatch, method, steps, stop):
+    fit(data, tmp_path / "whole", method=method, start="scratch", steps=steps)
     with monkeypatch.context() as patch:
         interrupt_during(stop, patch)
         with pytest.raises(KeyboardInterrupt):
-            fit(data, tmp_path / "parts", method="mtcl", steps=steps)
+            fit(data, tmp_path / "parts", method=method, start="scratch", steps=steps)
     stopped = Checkpoint.load(tmp_path / "parts")
     assert stopped.history.steps == stop
     assert steps < 10 or any(key.endswith(".codes") for key in stopped.state)
-    fit(data, tmp_path / "parts", resume=True)
+    fit(data, tmp_path / "parts", method=method, resume=True)
     whole, parts = Checkpoint.load(tmp_path / "whole"), Checkpoint.load(tmp_path / "parts")
     assert whole.state.keys() == parts.state.keys()
     assert [key for key in whole.state if not torch.equal(whole.state[key], parts.state[key])] == []
@@ -95,12 +97,14 @@ def test_a_save_that_fails_halfway_leaves_the_checkpoint_before_it(data, tmp_pat
     assert fit(data, tmp_path, resume=True).training["steps_taken"] == 4
 
 
-def test_each_method_gives_its_own_weights_and_a_seed_repeats(data, tmp_path):
-    results = [weights(fit(data, tmp_path / name, method=name, steps=4, cache=tmp_path / "cache")) for name in METHODS]
-    assert all(result.isfinite().all() for result in results)
-    assert len({result.numpy().tobytes() for result in results}) == len(METHODS)
-    assert torch.equal(weights(fit(data, tmp_path / "again", method="supervised", steps=4)), results[0])
-    assert not torch.equal(weights(fit(data, tmp_path / "other", method="supervised", steps=4, seed=1)), results[0])
+def test_a_seed_repeats_and_leaves_the_callers_generator_alone(data, tmp_path):
+    before = torch.get_rng_state()
+    first, again, other = (
+        weights(fit(data, tmp_path / str(n), steps=2, seed=seed)) for n, seed in enumerate((0, 0, 1))
+    )
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 def binary(cases):
@@ -114,7 +118,11 @@ def binary(cases):
 def test_binary_and_two_tree_labels_train_together(data, tube, tmp_path, clean_trees, noisy_trees):
     clean, noisy = find_cases(data / "clean"), find_cases(data / "noisy")
     model = train(
-        clean if clean_trees else binary(clean), tmp_path, noisy=noisy if noisy_trees else binary(noisy), steps=3
+        clean if clean_trees else binary(clean),
+        tmp_path,
+        noisy=noisy if noisy_trees else binary(noisy),
+        method="mtcl",
+        steps=3,
     )
     trees = segment(tube.ct, liver=tube.liver, model=model).summary["trees"]
     assert list(trees) == (["portal", "hepatic"] if clean_trees or noisy_trees else ["vessels"])
@@ -145,13 +153,13 @@ def test_vessels_that_miss_the_liver_are_refused(tube, tmp_path):
         vessels=Volume(np.pad(np.ones((3, 3, 3), np.uint8), [(0, n - 3) for n in tube.ct.grid.shape]), tube.ct.grid),
     )
     with pytest.raises(InputError, match="none of the labelled vessels lies inside the liver"):
-        train([outside], tmp_path, steps=1)
+        train([outside], tmp_path, start="scratch", steps=1)
 
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"method": "best"}, "no method 'best'. Choose from: supervised"),
+        ({"method": "best"}, "no method 'best'. Choose from: auto, supervised"),
         ({"method": "mtcl"}, "needs --noisy"),
         ({"steps": 0}, "above 0"),
         ({"minutes": float("nan")}, "above 0"),
@@ -186,7 +194,7 @@ def test_a_time_budget_ends_the_run(data, tmp_path):
 
 
 def test_a_run_names_no_case_and_no_path(tube, tmp_path):
-    train([replace(tube, name="patient-4711")], tmp_path, steps=1)
+    train([replace(tube, name="patient-4711")], tmp_path, start="scratch", steps=1)
     for path in tmp_path.iterdir():
         assert b"patient-4711" not in path.read_bytes()
         assert str(tmp_path).encode() not in path.read_bytes()

@@ -121,7 +121,7 @@ class Grid:
 
     def box_around(self, other: "Grid") -> Box:
         """The voxels here that an overlapping grid covers."""
-        corners = self.to_index(other.corners_mm)
+        corners = self.to_index(other.corners_mm).round(3)
         low = np.floor(corners.min(axis=0)).astype(int).clip(0, np.array(self.shape) - 1)
         high = np.ceil(corners.max(axis=0) + 1).astype(int).clip(low + 1, self.shape)
         return tuple(map(slice, low.tolist(), high.tolist()))

@@ -12,7 +12,8 @@ from hepatree.volume import Array, Grid, Volume, memory_order
 Window: TypeAlias = tuple[float, float] | None
 
 # Scans are converted to float a slab at a time, so memory does not grow with the scan.
-_SLAB_VOXELS = 1 << 20
+_SLAB_VOXELS = 1 << 19
+_BAND_ROWS = 16
 
 
 def resample(
@@ -46,20 +47,39 @@ def _weights(indices: Array, size: int, average: bool) -> Array:
 
 def apply_along_axes(data: Array, weights: list[Array], window: Window = None) -> Array:
     """Multiply each axis by its float32 matrix."""
-    used = [np.flatnonzero(matrix.any(axis=0)) for matrix in weights]
-    box = tuple(slice(columns[0], columns[-1] + 1) for columns in used)
+    box = tuple(_used_columns(matrix) for matrix in weights)
     data = data[box]
-    slow, middle, fast = (torch.from_numpy(matrix[:, side]) for matrix, side in zip(weights, box, strict=True))
-    slab = _SLAB_VOXELS // data[0].size + 1
-    planes = torch.from_numpy(np.empty((len(data), len(middle), len(fast)), dtype=np.float32))
+    slow, middle, fast = (_bands(matrix[:, side]) for matrix, side in zip(weights, box, strict=True))
+    shape = [len(matrix) for matrix in weights]
+
+    slab = min(_SLAB_VOXELS // data[0].size + 1, len(data))
+    values, lines = np.empty((slab, *data.shape[1:]), dtype=np.float32), torch.empty(slab, data.shape[1], shape[2])
+    planes = torch.from_numpy(np.empty((len(data), *shape[1:]), dtype=np.float32))
     for start in range(0, len(data), slab):
-        values = torch.from_numpy(data[start : start + slab].astype(np.float32))
+        count = min(slab, len(data) - start)
+        values[:count] = data[start : start + count]
+        source = torch.from_numpy(values[:count]).flatten(0, 1)
         if window:
-            values.clamp_(*window)
-        torch.matmul(middle, values @ fast.T, out=planes[start : start + slab])
-    result = np.empty((len(slow), len(middle), len(fast)), dtype=np.float32)
-    torch.matmul(slow, planes.flatten(1), out=torch.from_numpy(result).flatten(1))
+            source.clamp_(*window)
+        for rows, columns, band in fast:
+            torch.mm(source[:, columns], band.T, out=lines[:count].flatten(0, 1)[:, rows])
+        for rows, columns, band in middle:
+            planes[start : start + count, rows] = band @ lines[:count, columns]
+    result = np.empty(shape, dtype=np.float32)
+    for rows, columns, band in slow:
+        torch.mm(band, planes.flatten(1)[columns], out=torch.from_numpy(result).flatten(1)[rows])
     return result
+
+
+def _used_columns(matrix: Array) -> slice:
+    used = np.flatnonzero(matrix.any(axis=0))
+    return slice(used[0], used[-1] + 1) if len(used) else slice(0, 1)
+
+
+def _bands(matrix: Array) -> list[tuple[slice, slice, Tensor]]:
+    """A few rows at a time, without the columns where they are all zero, which is most."""
+    blocks = [slice(start, start + _BAND_ROWS) for start in range(0, len(matrix), _BAND_ROWS)]
+    return [(rows, used := _used_columns(matrix[rows]), torch.from_numpy(matrix[rows, used].copy())) for rows in blocks]
 
 
 def _resample_oblique(volume: Volume, grid: Grid, fill: float | None, average: bool, window: Window) -> Array:

@@ -16,6 +16,7 @@ from hepatree.volume import Array, Grid, Volume, bounding_box
 MAX_LIVER_MM = 450
 MIN_LIVER_MM = 10
 LIVER_HU = (-30, 250)
+_MEDIAN_SAMPLE_MM = 3.33
 
 HU_PER_UNIT = 50.0
 # Around the liver's median, in those units. Fat and bone lie beyond, and how far says nothing about veins.
@@ -109,9 +110,10 @@ def check_liver_size(box: Grid) -> None:
 
 
 def liver_median_hu(ct: Volume, liver: Volume) -> float:
-    """Read at places 3 mm apart, which do not depend on how the scan is stored."""
-    places = Grid.around(liver.grid.corners_mm, 3.0, margin_mm=0.0)
-    sample = ct.labels_on(places).data[liver.labels_on(places).data > 0]
+    """From a sample that does not depend on how the scan is stored. `liver` is on a crop of the CT's grid."""
+    ct, liver = ct.crop(ct.grid.box_around(liver.grid)).upright(), liver.upright()
+    sparse = tuple(slice(None, None, max(int(_MEDIAN_SAMPLE_MM / spacing), 1)) for spacing in ct.grid.spacing_mm)
+    sample = ct.data[sparse][liver.data[sparse] > 0]
     if not len(sample):
         raise InputError("the liver mask is only a few scattered voxels")
     median_hu = float(np.median(sample))

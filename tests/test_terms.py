@@ -1,0 +1,188 @@
+"""Each term on a case worked by hand, and where its gradient goes."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from shapes import tube_case
+from torch import nn
+
+from hepatree.learning.learner import Learner, Role, upsample
+from hepatree.learning.methods import METHODS, Partner
+from hepatree.learning.patches import Batch, Pool
+from hepatree.learning.presets import PRESETS
+from hepatree.learning.step import Step
+from hepatree.learning.terms import consistency, correction, cross_consistency, pyramid, supervised
+from hepatree.learning.trainer import Trainer
+from hepatree.nets.network import Network
+from hepatree.prepare.cache import store_case
+
+
+class Lookup(nn.Module):
+    """A head that gives fixed vessel probabilities, one for each voxel, whatever it sees."""
+
+    def __init__(self, vessel):
+        super().__init__()
+        self.logits = torch.tensor([[1 - p for p in vessel], vessel]).log().view(1, 2, -1, 1, 1)
+
+    def forward(self, features):
+        return self.logits.expand(len(features), -1, -1, -1, -1)
+
+
+class FourLevels(nn.Module):
+    def forward(self, features):
+        return features if isinstance(features, list) else [features] * 4
+
+
+def learner(*scales, auxiliary=None):
+    """Gives these probabilities at its one or four scales."""
+    network = Network(FourLevels(), FourLevels, lambda level: Lookup(scales[level]))
+    made = Learner(network, pyramid=len(scales) > 1, auxiliaries=3 if auxiliary else 0)
+    made.auxiliary_heads = nn.ModuleList(Lookup(auxiliary) for _ in made.auxiliary_heads)
+    return made
+
+
+def step_of(student, partner=None, labels=(1, 0), written=None):
+    codes = torch.tensor(labels, dtype=torch.uint8).view(1, -1, 1, 1).repeat(2, 1, 1, 1)
+    store = SimpleNamespace(write=lambda *correction: written.append(correction))
+    indices = torch.arange(len(labels)).view(1, -1, 1, 1).repeat(2, 1, 1, 1)
+    batch = Batch(
+        codes[:, None].float(), codes, 1 - 2.0 * codes, [0, 1], indices, SimpleNamespace(classes=2, labels=store)
+    )
+    return Step({Role.CLEAN: batch, Role.NOISY: batch}, student, partner, 1, np.random.default_rng(0))
+
+
+def near(value):
+    return pytest.approx(value, abs=1e-4)
+
+
+CROSS_ENTROPY = -(math.log(0.75) + math.log(0.5)) / 2  # Of (0.75, 0.5) against labels (1, 0).
+FOCAL = -(0.25**2 * math.log(0.75) + 0.5**2 * math.log(0.5)) / 2
+DICE = 1 - 2 * 0.75 / 2.25
+
+
+@pytest.mark.parametrize("term", [supervised.supervised, supervised.uncorrected])
+def test_supervised(term):
+    boundary = (0.25 + 0.5) / 2
+    assert term(step_of(learner([0.75, 0.5]))) == near(0.5 * CROSS_ENTROPY + 0.5 * DICE + FOCAL + 0.5 * boundary)
+
+
+def test_weighted_dice():
+    assert supervised.weighted_dice(step_of(learner([0.75, 0.5]))) == near(1 - 0.75 / (0.75 + 3 * (0.5 + 0.25)))
+
+
+def test_supervised_at_all_scales_averages_scales_and_twins_but_no_teacher():
+    right = [1 - 1e-7, 1e-7]
+    student, partner = learner([0.75, 0.5], right, right, right), learner(right, right, right, right)
+    assert supervised.supervised_at_all_scales(step_of(student, partner)) == near((CROSS_ENTROPY + DICE) / 8)
+    assert supervised.supervised_at_all_scales(step_of(student, partner.eval())) == near((CROSS_ENTROPY + DICE) / 4)
+
+
+def test_teacher_consistency():
+    step = step_of(learner([0.75, 0.5]), learner([0.25, 0.4]).eval())
+    assert consistency.teacher_consistency(step) == near((0.5**2 + 0.1**2) / 2)
+
+
+def test_cross_pseudo_supervision():
+    step = step_of(learner([0.75, 0.4]), learner([0.9, 0.8]))
+    expected = -(math.log(0.75) + math.log(0.4)) / 2 - (math.log(0.9) + math.log(0.2)) / 2
+    assert consistency.cross_pseudo_supervision(step) == near(expected)
+
+
+def test_interpolation_consistency():
+    step = step_of(learner(*[[0.5, 0.5]] * 4), learner([0.9, 0.5], [0.5, 0.3], [0.5, 0.5], [0.5, 0.5]))
+    assert consistency.interpolation_consistency(step) == near((0.4**2 / 2 + 0.2**2 / 2) / 4)
+    assert step.mix([torch.tensor([10.0, 20.0])]) == near(10 * step.mix_weight + 20 * (1 - step.mix_weight))
+
+
+@pytest.mark.parametrize("term", [pyramid.pyramid_consistency, pyramid.mixed_pyramid_consistency])
+def test_pyramid_consistency(term):
+    # The scales disagree on the first voxel only, where their mean is 0.5.
+    divergence = 0.8 * math.log(0.8 / 0.5) + 0.2 * math.log(0.2 / 0.5)
+    weight = math.exp(-divergence)
+    step = step_of(learner([0.8, 0.1], [0.8, 0.1], [0.2, 0.1], [0.2, 0.1]))
+    assert term(step) == near(0.3**2 * weight / (weight + 1) + divergence / 2)
+
+
+def test_cross_consistency():
+    assert cross_consistency.cross_consistency(step_of(learner([0.75, 0.5], auxiliary=[0.25, 0.5]))) == near(0.5**2 / 2)
+
+
+LABELS = (0, 0, 0, 0, 1, 1)
+DOUBTS_VOXEL_3 = [0.1, 0.11, 0.12, 0.95, 0.9, 0.9]
+AGREES = [0.1, 0.11, 0.12, 0.13, 0.9, 0.9]
+
+
+def corrected_loss(target):
+    """Cross-entropy plus focal loss of a student that says 0.6 everywhere, with voxel 3's label at `target`."""
+    targets = np.array([0, 0, 0, target, 1, 1])
+    surprise = -(targets * math.log(0.6) + (1 - targets) * math.log(0.4))
+    return near(((1 + (targets - 0.6) ** 2) * surprise).mean())
+
+
+@pytest.mark.parametrize(("term", "target"), [(correction.self_denoising, 0.8), (correction.hard_self_denoising, 1)])
+def test_self_denoising(term, target):
+    written = []
+    assert term(step_of(learner([0.6] * 6), learner(DOUBTS_VOXEL_3).eval(), LABELS, written)) == corrected_loss(target)
+    assert [(case, where.tolist()) for case, where, _ in written] == [(0, [3]), (1, [3])]
+
+
+@pytest.mark.parametrize(
+    ("doubting", "target"), [((0,), 0), ((0, 3), 0.8), ((1, 2), 0.8), ((1, 3), 0), ((2, 3), 0), ((1, 2, 3), 0.8)]
+)
+def test_multi_scale_denoising_needs_half_the_votes(doubting, target):
+    partner = learner(*[DOUBTS_VOXEL_3 if scale in doubting else AGREES for scale in range(4)])
+    step = step_of(learner(*[[0.6] * 6] * 4), partner, LABELS)
+    assert correction.multi_scale_denoising(step) == corrected_loss(target)
+
+
+def test_upsampling_is_trilinear_interpolation():
+    logits = torch.randn(2, 3, 3, 4, 2)
+    expected = nn.functional.interpolate(logits, (12, 8, 16), mode="trilinear")
+    assert torch.allclose(upsample(logits, torch.Size((12, 8, 16))), expected, atol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def pools(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prepared")
+    ct, liver, vessels = tube_case(0)
+    case = store_case(PRESETS["fast"].framing.view(ct, liver), vessels, folder / "case")
+    return {role: Pool([case], folder / role) for role in Role}
+
+
+BOTH_NETWORKS = {supervised.supervised_at_all_scales, consistency.cross_pseudo_supervision}
+# Each term once for each kind of partner that it meets.
+USES = {
+    (term, method.partner): name for name, method in METHODS.items() for term in method.terms if name != "swin-unet"
+}
+
+
+@pytest.mark.usefixtures("tiny")
+@pytest.mark.parametrize(("term", "name"), [(term, name) for (term, _), name in USES.items()])
+def test_a_gradient_reaches_the_right_network_only(pools, term, name):
+    method = METHODS[name]
+    trainer = Trainer(method, PRESETS["fast"], pools, 3, 0, torch.device("cpu"))
+
+    def reached(module):
+        return any(weight.grad is not None and weight.grad.any() for weight in module.parameters())
+
+    loss = term(trainer.draw(0))
+    loss.backward()
+    assert loss > 0
+    assert reached(trainer.student.network.encoder)
+    assert reached(trainer.student.network.head) == (term is not cross_consistency.cross_consistency)
+    if trainer.partner:
+        assert reached(trainer.partner) == (method.partner is Partner.TWIN and term in BOTH_NETWORKS)
+
+
+@pytest.mark.usefixtures("tiny")
+def test_dc_multi_cl_passes_nine_patches_through_a_network_in_a_step(pools):
+    two_sets = {role: pools[role] for role in (Role.CLEAN, Role.NOISY)}
+    trainer = Trainer(METHODS["dc-multi-cl"], PRESETS["fast"], two_sets, 3, 0, torch.device("cpu"))
+    passed = []
+    for each in (trainer.student, trainer.partner):
+        each.network.encoder.register_forward_pre_hook(lambda _, inputs: passed.append(len(inputs[0])))
+    trainer.step(0, done=0.5)
+    assert sum(passed) == 9
