@@ -2,15 +2,7 @@
 
 from pathlib import Path
 
-import hepatree
-
 MODELS = Path(__file__).resolve().parents[1] / "src/hepatree/models"
-
-
-def train_or_resume(clean, run, **settings):
-    if (run / "model.safetensors").exists():
-        return hepatree.Model.load(run)
-    return hepatree.train(clean, run, resume=(run / "checkpoint.safetensors").exists(), **settings)
 
 
 def bundle(model, name):

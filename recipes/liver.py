@@ -7,12 +7,13 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from bundle import bundle, train_or_resume
+from bundle import bundle
 from liver_variants import vary
 
 from hepatree import write_volume
 from hepatree.io.datasets import find_cases
 from hepatree.io.volumes import load_ct, load_liver
+from hepatree.verbs.train import train_or_resume
 
 VARIANTS = 14
 STEPS = 4000

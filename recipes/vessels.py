@@ -8,10 +8,11 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from bundle import train_or_resume
+from bundle import bundle
 
 import hepatree
 from hepatree.io.datasets import find_cases
+from hepatree.verbs.train import train_or_resume
 
 PHANTOMS_PER_SHAPE = 2
 GENERATED_SHAPES = 12
@@ -49,4 +50,6 @@ if __name__ == "__main__":
     given = parser.parse_args()
     clean, cache = grow_phantoms(given.shapes, given.work), given.work / "cache"
     first = train_or_resume(clean, given.work / "first", method="supervised", steps=PHANTOM_STEPS, cache=cache)
-    raise SystemExit
+    noisy = label_livers(given.livers, first, given.work)
+    settings = {"noisy": noisy, "method": "mtcl", "start": first, "steps": MIXED_STEPS, "cache": cache}
+    bundle(train_or_resume(clean, given.work / "second", **settings), "vessels-1")

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from hepatree.io.volumes import read_volume as read_volume
     from hepatree.io.volumes import write_volume as write_volume
     from hepatree.nets.model import Model as Model
+    from hepatree.repair.records import Audit as Audit
+    from hepatree.verbs.apply import apply as apply
+    from hepatree.verbs.audit import audit as audit
     from hepatree.verbs.compare import Leaderboard as Leaderboard
     from hepatree.verbs.compare import compare as compare
     from hepatree.verbs.demo import demo as demo
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that `hepatree --help` does not wait for torch.
 _HOMES = {
+    "Audit": "repair.records",
     "Case": "io.datasets",
     "Grid": "volume",
     "InputError": "errors",
@@ -32,6 +36,8 @@ _HOMES = {
     "Model": "nets.model",
     "Segmentation": "verbs.segment",
     "Volume": "volume",
+    "apply": "verbs.apply",
+    "audit": "verbs.audit",
     "compare": "verbs.compare",
     "demo": "verbs.demo",
     "evaluate": "verbs.evaluate",

@@ -152,6 +152,38 @@ def compare(
 
 
 @app.command()
+def audit(
+    noisy: Annotated[Path, Option(metavar="DIR", help="The data set whose labels to check.")],
+    out: Out,
+    clean: Annotated[Path | None, Option(metavar="DIR", help="Train the judge on this data set.")] = None,
+    model: Annotated[Path | None, Option(metavar="RUN", help="The judge.  [default: the bundled model]")] = None,
+    minutes: Annotated[float | None, Option(metavar="M", help="How long to train on --clean.  [default: 1]")] = None,
+    device: Device = None,
+) -> None:
+    """Find and repair wrong labels."""
+    result = hepatree.audit(noisy, out, clean=clean, model=model, minutes=minutes, device=device)
+    print(f"{len(result.records)} cases: {result.noise}. {len(result.findings)} findings: see {out / 'report.html'}")
+    for record in result.cases:
+        if fault := record.whole_case_fault:
+            print(f"{record.case}: {fault.kind} ({fault.note})")
+    if skipped := [record.case for record in result.records if record.noise is None]:
+        raise InputError(f"not audited: {', '.join(skipped)}")
+
+
+@app.command()
+def apply(
+    audit: Annotated[Path, Argument(metavar="AUDIT", help="The folder that audit wrote.")],
+    out: Out,
+    findings: Annotated[
+        Path | None, Option(metavar="CSV", help="The reviewed findings.  [default: AUDIT/findings.csv]")
+    ] = None,
+) -> None:
+    """Apply an audit's repairs, except the rejected ones."""
+    review = hepatree.apply(audit, out, findings=findings)
+    print(f"{out}: {review.applied} repairs applied, {review.rejected} rejected")
+
+
+@app.command()
 def evaluate(
     found: Annotated[Path, Argument(metavar="FOUND", help="A label file, or a data set.")],
     reference: Annotated[Path, Argument(metavar="REFERENCE", help="The same, with the true labels.")],

@@ -152,6 +152,11 @@ class Volume:
     def crop(self, box: Box) -> "Volume":
         return Volume(self.data[box], self.grid.crop(box))
 
+    def moved(self, shift_mm: ArrayLike) -> "Volume":
+        affine = self.grid.affine.copy()
+        affine[:3, 3] += np.asarray(shift_mm)
+        return Volume(self.data, Grid(self.grid.shape, affine))
+
     def upright(self) -> "Volume":
         """The same voxels, with the axes swapped and flipped to run nearest to right, forward and up."""
         directions = self.grid.affine[:3, :3] / self.grid.spacing_mm

@@ -33,7 +33,7 @@ class BranchGraph:
         """Build it from a mask's voxels, given as rows of indices. There must be at least one."""
         centre = thin(voxels)
         points = grid.to_mm(voxels[centre])
-        radii = _search(grid.to_mm(Lattice(voxels).coat())).query(points)[0] - _WALL_OFFSET * grid.spacing_mm.min()
+        radii = point_index(grid.to_mm(Lattice(voxels).coat())).query(points)[0] - _WALL_OFFSET * grid.spacing_mm.min()
         order, parents = _spanning_forest(voxels[centre], points, radii)
         rough = cls(points[order], radii[order], parents)
         pruned = rough.only(~rough._spurs()[rough.branch_of_point])
@@ -45,7 +45,7 @@ class BranchGraph:
         return BranchGraph(self.points_mm[kept], self.radii_mm[kept], renumbered[self.parents[kept]])
 
     def nearest_points(self, places_mm: Array) -> Array:
-        return np.asarray(_search(self.points_mm).query(places_mm, workers=-1)[1])
+        return np.asarray(point_index(self.points_mm).query(places_mm, workers=-1)[1])
 
     def dense_points(self, step_mm: float) -> tuple[Array, Array]:
         """Places along the centrelines at most `step_mm` apart, and the point that each belongs to."""
@@ -97,7 +97,15 @@ def pieces_of(count: int, first: Array, second: Array) -> Array:
     return np.asarray(csgraph.connected_components(links, directed=False)[1])
 
 
-def _search(points: Array) -> "KDTree":
+def split_into_pieces(voxels: Array) -> list[Array]:
+    """The rows of each connected piece."""
+    if not len(voxels):
+        return []
+    pieces = pieces_of(len(voxels), *touching_pairs(voxels))
+    return np.split(pieces.argsort(kind="stable"), np.cumsum(np.bincount(pieces))[:-1])
+
+
+def point_index(points: Array) -> "KDTree":
     return KDTree(points, balanced_tree=False, compact_nodes=False)
 
 

@@ -1,6 +1,7 @@
 """From a liver to its vessel trees: one forward pass, then work on the vessels' voxels alone."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -25,32 +26,63 @@ class Vessels:
     tree_of_point: Array
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What a model makes of a liver. The rows are the voxels of the view that may be vessel."""
+
+    liver: Volume
+    box: Box
+    view: View
+    voxels: Array
+    odds: Array  # Log odds of being vessel, counted from the model's threshold.
+    hepatic_odds: Array  # Against portal.
+    two_trees: bool
+    as_published: bool  # The papers only drop small pieces.
+
+    @classmethod
+    def of(cls, ct: Volume, liver: Volume, model: Model, device: torch.device) -> "Evidence":
+        """`liver` is a mask on the CT's grid."""
+        box = bounding_box(liver.data, margin=2)
+        view = model.framing.view(ct, liver.crop(box), model.architecture.multiple)
+        candidates = _candidates(model.logits(view, device), view, model.threshold_odds)
+        return cls(liver, box, view, *candidates, model.classes == 3, model.framing.in_slices)
+
+    def odds_at(self, places_mm: Array) -> Array:
+        """FAINT_ODDS wherever they are lower than that."""
+        return self._field[self.view.grid.nearest_voxels(places_mm)]
+
+    @cached_property
+    def _field(self) -> Array:
+        field = np.full(self.view.grid.shape, FAINT_ODDS, dtype=np.float32)
+        field[tuple(self.voxels.T)] = np.maximum(self.odds, FAINT_ODDS)
+        return field
+
+    def vessels(self) -> Vessels:
+        voxels, odds, grid = self.voxels, self.odds, self.view.grid
+        vessel = large_pieces(voxels, odds) if self.as_published else connect(voxels, odds, self.hepatic_odds > 0, grid)
+        labels = Volume(np.zeros_like(self.liver.data), self.liver.grid)
+        if not vessel.any():
+            nothing = np.zeros(0, dtype=int)
+            return Vessels(labels, self.box, BranchGraph(np.zeros((0, 3)), nothing, nothing), nothing)
+
+        graph = BranchGraph.of(voxels[vessel], grid)
+        points = graph.nearest_points(grid.to_mm(voxels[vessel]))
+        if self.two_trees:
+            tree_of_point = assign_trees(graph, points, self.hepatic_odds[vessel], grid.voxel_ml)
+        else:
+            tree_of_point = np.full(len(graph.parents), PORTAL, dtype=np.uint8)
+
+        odds = np.where(vessel == (odds > 0), odds, np.where(vessel, 1, -_SURE_ODDS))
+        region = labels.crop(self.box)
+        _draw_vessels(region, self.view, voxels, odds, tree_of_point[points])
+        if not self.as_published:
+            _draw_centrelines(region, graph, tree_of_point)
+        np.multiply(region.data, self.liver.data[self.box], out=region.data)
+        return Vessels(labels, self.box, graph, tree_of_point)
+
+
 def find_vessels(ct: Volume, liver: Volume, model: Model, device: torch.device) -> Vessels:
-    """`liver` is a mask on the CT's grid."""
-    box = bounding_box(liver.data, margin=2)
-    view = model.framing.view(ct, liver.crop(box), model.architecture.multiple)
-    voxels, odds, hepatic_odds = _candidates(model.logits(view, device), view, model.threshold_odds)
-    as_published = model.framing.in_slices
-    vessel = large_pieces(voxels, odds) if as_published else connect(voxels, odds, hepatic_odds > 0, view.grid)
-    labels = Volume(np.zeros_like(liver.data), ct.grid)
-    if not vessel.any():
-        nothing = np.zeros(0, dtype=int)
-        return Vessels(labels, box, BranchGraph(np.zeros((0, 3)), nothing, nothing), nothing)
-
-    graph = BranchGraph.of(voxels[vessel], view.grid)
-    points = graph.nearest_points(view.grid.to_mm(voxels[vessel]))
-    if model.classes == 3:
-        tree_of_point = assign_trees(graph, points, hepatic_odds[vessel], view.grid.voxel_ml)
-    else:
-        tree_of_point = np.full(len(graph.parents), PORTAL, dtype=np.uint8)
-
-    odds = np.where(vessel == (odds > 0), odds, np.where(vessel, 1, -_SURE_ODDS))
-    region = labels.crop(box)
-    _draw_vessels(region, view, voxels, odds, tree_of_point[points])
-    if not as_published:
-        _draw_centrelines(region, graph, tree_of_point)
-    np.multiply(region.data, liver.data[box], out=region.data)
-    return Vessels(labels, box, graph, tree_of_point)
+    return Evidence.of(ct, liver, model, device).vessels()
 
 
 @torch.inference_mode()

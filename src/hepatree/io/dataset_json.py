@@ -2,9 +2,11 @@
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from hepatree.errors import InputError, about
+from hepatree.io.files import write_json
 from hepatree.volume import BACKGROUND, HEPATIC, PORTAL
 
 _EITHER_TREE = -1
@@ -32,6 +34,13 @@ def read_meanings(path: Path) -> dict[int, int]:
         if _EITHER_TREE in found and len(found) > 1:
             raise InputError(f"it names both a tree and vessels of unknown tree: {', '.join(names.values())}")
     return {0: BACKGROUND} | {value: abs(meaning) for value, meaning in meanings.items()}
+
+
+def write_meanings(meanings: Mapping[int, int], folder: Path) -> None:
+    two_trees = HEPATIC in meanings.values()
+    names = {BACKGROUND: "other", PORTAL: "portal vein" if two_trees else "vessel", HEPATIC: "hepatic veins"}
+    labels = {str(value): names[meaning] if value else "background" for value, meaning in meanings.items()}
+    write_json({"labels": labels}, folder / "dataset.json")
 
 
 def _read_names(path: Path) -> dict[int, str]:

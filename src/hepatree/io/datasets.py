@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
 from hepatree.errors import InputError
 from hepatree.io.dataset_json import read_meanings
 from hepatree.io.files import PathLike
-from hepatree.io.volumes import Source, volume_stem
+from hepatree.io.volumes import Source, load_vessels, volume_stem
+from hepatree.volume import HEPATIC
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,22 @@ def find_cases(data_set: DataSet) -> list[Case]:
     return cases
 
 
+def has_trees(cases: list[Case]) -> bool:
+    """Whether 1 means "portal" is a fact about a whole data set: it does if any case has a 2."""
+    for case in cases:
+        if case.vessels is not None and (case.meanings is None or HEPATIC in case.meanings.values()):
+            with suppress(InputError):  # Whoever goes on to read the case reports this.
+                if load_vessels(case.vessels, meanings=case.meanings).data.max() == HEPATIC:
+                    return True
+    return False
+
+
 def _own_cases(root: Path) -> list[Case]:
     folders = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith((".", "__")))
     cases = [case for folder in folders if (case := _own_case(folder))]
+    if cases and (root / "dataset.json").exists():
+        meanings = read_meanings(root / "dataset.json")
+        cases = [replace(case, meanings=meanings) for case in cases]
     if not cases and (only := _own_case(root)):
         return [only]
     # A folder of volumes under other names is a case with something missing, not something to pass over.

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -16,8 +17,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` once the block has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    partial = _partial(path)
     try:
         yield partial
         with partial.open("r+b") as file:
@@ -25,6 +25,23 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """`atomic` for a new folder."""
+    partial = _partial(path)
+    partial.mkdir()
+    try:
+        yield partial
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _partial(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
 
 
 @contextmanager

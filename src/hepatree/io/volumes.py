@@ -1,5 +1,7 @@
 """CTs and masks, from a file or from memory, checked the same way."""
 
+import shutil
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeAlias
@@ -46,6 +48,28 @@ def write_volume(volume: Volume, path: PathLike) -> None:
         nifti.write(volume, partial)
 
 
+def source_identity(source: Source | None) -> str | None:
+    """What must be unchanged for work done on a volume to be used again."""
+    if source is None:
+        return None
+    if isinstance(source, Volume) or not Path(source).exists():
+        return uuid.uuid4().hex
+    status = Path(source).stat()
+    return f"{Path(source).resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
+def link_volume(source: Source, folder: Path, role: str) -> None:
+    """Give a case's folder its CT or liver, without a second copy where links are possible."""
+    if isinstance(source, Volume):
+        write_volume(source, folder / f"{role}.nii.gz")
+        return
+    link = folder / (role + Path(source).name.removeprefix(volume_stem(Path(source)) or ""))
+    try:
+        link.symlink_to(Path(source).resolve())
+    except OSError:
+        shutil.copyfile(source, link)
+
+
 def load_ct(source: Source) -> Volume:
     ct = _volume(source)
     with about(name_of(source, "the CT")):
@@ -86,6 +110,13 @@ def load_vessels(source: Source, grid: Grid | None = None, meanings: Mapping[int
             raise InputError(f"vessel labels are 0, 1 (portal) and 2 (hepatic), but this holds {_listed(labels)}")
         vessels = Volume(labels, volume.grid)
         return vessels.matched_to(grid) if grid else vessels
+
+
+def load_values(source: Source) -> Volume:
+    """A label file's own values, whatever they mean."""
+    volume = _volume(source)
+    with about(name_of(source, "the labels")):
+        return Volume(_whole_numbers(volume.data)[0], volume.grid)
 
 
 def _volume(source: Source) -> Volume:

@@ -10,6 +10,7 @@ from hepatree.io.datasets import Case
 from hepatree.io.volumes import load_ct, load_liver, load_vessels
 from hepatree.learning.learner import Role
 from hepatree.progress import track
+from hepatree.volume import Volume
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Scanned:
 class Fold:
     training: dict[Role, list[Scanned]]
     test: list[Scanned]
+
+
+def scan_digest(volume: Volume) -> str:
+    digest = hashlib.sha256()
+    for plane in np.moveaxis(volume.upright().data, 2, 0):
+        digest.update(np.rint(plane).astype(np.int16).tobytes())
+    return digest.hexdigest()[:16]
 
 
 def identify(cases: list[Case], labelled: bool, problems: Problems, quiet: bool) -> list[Scanned]:

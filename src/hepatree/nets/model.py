@@ -1,5 +1,6 @@
 """A trained network with all that inference needs."""
 
+import hashlib
 import math
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
@@ -72,6 +73,11 @@ class Model:
         write_tensors(Path(path), "model", self.network.state_dict(), about)
 
     @property
+    def digest(self) -> str:
+        weights = torch.cat([weight.detach().flatten().float() for weight in self.network.parameters()])
+        return hashlib.sha256(weights.numpy().tobytes()).hexdigest()[:16]
+
+    @property
     def threshold_odds(self) -> float:
         return math.log(self.threshold / (1 - self.threshold))
 
@@ -112,3 +118,12 @@ def _tiles(size: int) -> list[slice]:
 @cache
 def bundled_model(target: Target) -> Model:
     return Model.load(Path(__file__).parents[1] / "models" / f"{target}.safetensors")
+
+
+def vessel_model(model: Model | PathLike | None) -> Model:
+    if model is None:
+        return bundled_model(Target.VESSELS)
+    loaded = model if isinstance(model, Model) else Model.load(model)
+    if loaded.framing.target is not Target.VESSELS:
+        raise InputError(f"{loaded.name if loaded is model else model}: this model finds livers, not vessels")
+    return loaded

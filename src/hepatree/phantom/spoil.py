@@ -29,9 +29,7 @@ def spoil(vessels: Volume, liver: Volume, noise: LabelNoise, rng: np.random.Gene
         _add_blobs(labels, (liver.data > 0) & (vessels.data == 0), grid, noise.false, rng)
     if noise.shift_mm:
         direction = rng.normal(size=3)
-        moved = grid.affine.copy()
-        moved[:3, 3] += noise.shift_mm * direction / np.linalg.norm(direction)
-        labels = Volume(labels, Grid(grid.shape, moved)).labels_on(grid).data
+        labels = Volume(labels, grid).moved(noise.shift_mm * direction / np.linalg.norm(direction)).labels_on(grid).data
     return Volume(labels * (liver.data > 0), grid)
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
@@ -12,7 +11,7 @@ from pathlib import Path
 from hepatree import __version__
 from hepatree.errors import InputError, Problems, about
 from hepatree.io.datasets import Case
-from hepatree.io.volumes import Source, load_ct, load_liver, load_vessels, name_of
+from hepatree.io.volumes import load_ct, load_liver, load_vessels, name_of, source_identity
 from hepatree.prepare.cache import PreparedCase, store_case
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.views import Framing, Target
@@ -43,7 +42,7 @@ class Intake:
         return prepared
 
     def _prepare(self, case: Case, labelled: bool) -> PreparedCase:
-        sources = [_identity(source) for source in (case.ct, case.liver, case.vessels if labelled else None)]
+        sources = [source_identity(source) for source in (case.ct, case.liver, case.vessels if labelled else None)]
         key = json.dumps(
             [__version__, asdict(self.framing), self.two_trees, sources, sorted((case.meanings or {}).items())]
         )
@@ -81,13 +80,3 @@ class Intake:
         problems.raise_all()
         assert ct is not None
         return ct, liver, vessels
-
-
-def _identity(source: Source | None) -> str | None:
-    """What must be unchanged for a prepared case to be used again."""
-    if source is None:
-        return None
-    if isinstance(source, Volume) or not Path(source).exists():
-        return uuid.uuid4().hex
-    status = Path(source).stat()
-    return f"{Path(source).resolve()} {status.st_size} {status.st_mtime_ns}"

@@ -17,15 +17,14 @@ from hepatree.io.volumes import load_ct, load_liver, load_vessels
 from hepatree.learning.folds import Fold, cross_validation, fixed_test, identify
 from hepatree.learning.learner import Role
 from hepatree.learning.plan import BUNDLED, SCRATCH, Plan, new_settings
-from hepatree.learning.run import CHECKPOINT_FILE
 from hepatree.metrics.standings import Standing, standings
 from hepatree.nets.device import choose_device
-from hepatree.nets.model import MODEL_FILE, Model, bundled_model
+from hepatree.nets.model import Model, bundled_model
 from hepatree.prepare.views import PAPER_CHANNELS, Target
 from hepatree.progress import say
 from hepatree.report.comparison import TABLE_FILES, markdown, write_comparison
 from hepatree.verbs.evaluate import evaluate
-from hepatree.verbs.train import train
+from hepatree.verbs.train import train_or_resume
 
 _PLAN_FILE, _SCORES_FILE, _CACHE = "plan.json", "scores.json", ".hepatree-prepared"
 _CLEAN_ONLY = "clean-only"
@@ -168,16 +167,13 @@ def _claim(folder: Path, shared: dict[str, Any], splits: list[Fold]) -> None:
 def _trained(entry: _Entry, fold: Fold, seed: int, run: Path, cache: Path, device: str | None, quiet: bool) -> Model:
     if entry.name == BUNDLED:
         return bundled_model(Target.VESSELS)
-    if (run / MODEL_FILE).exists():
-        return Model.load(run)
     sets = entry.plan(fold).data_sets
-    return train(
+    return train_or_resume(
         sets[Role.CLEAN],
         run,
         noisy=sets.get(Role.NOISY),
         unlabelled=sets.get(Role.UNLABELLED),
         seed=seed,
-        resume=(run / CHECKPOINT_FILE).exists(),
         cache=cache,
         device=device,
         quiet=quiet,

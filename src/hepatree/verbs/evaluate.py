@@ -1,7 +1,6 @@
 """Scoring found vessels against reference labels."""
 
 import os
-from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from hepatree.errors import InputError, Problems, about
-from hepatree.io.datasets import Case, DataSet, find_cases
+from hepatree.io.datasets import Case, DataSet, find_cases, has_trees
 from hepatree.io.volumes import Source, load_liver, load_vessels, name_of, volume_stem
 from hepatree.metrics.overlap import centreline_dice, overlap
 from hepatree.metrics.surface import surface_distances
 from hepatree.progress import track
-from hepatree.volume import HEPATIC, TREES, Array, Grid, Volume
+from hepatree.volume import TREES, Array, Grid, Volume
 
 
 @dataclass(frozen=True)
@@ -72,8 +71,7 @@ def evaluate(
     regions = None if within is None else _Side.of(within)
     if founds.is_lone and len(references.cases) > 1:
         raise InputError(f"the reference has {len(references.cases)} cases, so the results must be a data set too")
-    # Whether 1 means "portal" is a fact about a whole data set, so it is settled before any scoring.
-    per_tree = founds.has_trees() and references.has_trees()
+    per_tree = has_trees(founds.cases) and has_trees(references.cases)
     problems = Problems()
     results = {}
     for case in track(references.cases, "Scoring", quiet or len(references.cases) == 1):
@@ -113,13 +111,6 @@ class _Side:
                 return case
         names = ", ".join(case.name for case in self.cases[:10])
         raise InputError(f"case {reference.name} of the reference has no {what} of that name. There are: {names}")
-
-    def has_trees(self) -> bool:
-        for case in self.cases:
-            with suppress(InputError):  # Scoring reports an unreadable file, with all the others.
-                if _labels_of(case, "").data.max() == HEPATIC:
-                    return True
-        return False
 
 
 def _labels_of(case: Case, side: str) -> Volume:

@@ -15,7 +15,7 @@ from hepatree.io.datasets import Case, find_cases
 from hepatree.io.files import PathLike, refuse_to_overwrite, together, write_json
 from hepatree.io.volumes import Source, load_ct, load_liver, name_of, volume_stem, write_volume
 from hepatree.nets.device import choose_device
-from hepatree.nets.model import Model, bundled_model
+from hepatree.nets.model import Model, bundled_model, vessel_model
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.views import Target
 from hepatree.volume import Volume
@@ -49,7 +49,7 @@ def segment(
     """Find the vessel trees of one scan, and write them to the folder `out` if one is given."""
     if out is not None:
         refuse_to_overwrite(Path(out), _RESULT_FILES)
-    where, model = choose_device(device), _vessel_model(model)
+    where, model = choose_device(device), vessel_model(model)
     scan = load_ct(ct)
     mask = None if liver is None else load_liver(liver, scan.grid)
     finder = None if mask else bundled_model(Target.LIVER)
@@ -81,7 +81,7 @@ def segment_many(
     A case's own liver mask is used where it has one. A bad scan does not stop the others.
     """
     cases = _cases_of([scans] if isinstance(scans, str | os.PathLike) else scans)
-    loaded = _vessel_model(model)
+    loaded = vessel_model(model)
     choose_device(device)
     for case in cases:
         try:
@@ -90,15 +90,6 @@ def segment_many(
             yield case.name, segment(case.ct, Path(out) / case.name, liver=case.liver, model=loaded, device=device)
         except InputError as error:
             yield case.name, error
-
-
-def _vessel_model(model: Model | PathLike | None) -> Model:
-    if model is None:
-        return bundled_model(Target.VESSELS)
-    loaded = model if isinstance(model, Model) else Model.load(model)
-    if loaded.framing.target is not Target.VESSELS:
-        raise InputError(f"{loaded.name if loaded is model else model}: this model finds livers, not vessels")
-    return loaded
 
 
 def _cases_of(scans: Sequence[PathLike | Case]) -> list[Case]:

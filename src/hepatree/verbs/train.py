@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
@@ -108,6 +109,13 @@ def train(
         model = Model(network, layout.architecture, layout.framing, classes, layout.threshold, settings.method, facts)
         model.save(run / MODEL_FILE)
     return model
+
+
+def train_or_resume(clean: DataSet, run: Path, **settings: Any) -> Model:
+    """For callers that own the folder: a finished run is loaded, and a stopped one goes on."""
+    if (run / MODEL_FILE).exists():
+        return Model.load(run)
+    return train(clean, run, resume=(run / CHECKPOINT_FILE).exists(), **settings)
 
 
 def _prepare(plan: Plan, cache: Path, device: torch.device, quiet: bool) -> dict[Role, list[PreparedCase]]:

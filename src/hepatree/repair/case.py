@@ -1,0 +1,42 @@
+"""All the faults of one label."""
+
+import numpy as np
+
+from hepatree.errors import InputError
+from hepatree.inference.summary import Measured, enhancement_fault
+from hepatree.inference.vessels import Evidence
+from hepatree.repair.faults import Fault, Kind, Style
+from hepatree.repair.local import find_local_faults, repaired
+from hepatree.repair.match import Match
+from hepatree.repair.whole_case import find_misplacement, find_swap
+from hepatree.volume import Volume, voxels_of
+
+
+def width_of(label: Volume, evidence: Evidence) -> float | None:
+    """The label's width against the model's, if the two have enough in common to say."""
+    found = evidence.vessels()
+    if not (label.data.any() and found.labels.data.any()) or find_misplacement(label, found):
+        return None
+    return Match(label, evidence, found).width
+
+
+def find_faults(ct: Volume, label: Volume, evidence: Evidence, style: Style) -> list[Fault]:
+    """A fault of the whole case comes alone and holds the whole repair, since all else depends on it."""
+    found = evidence.vessels()
+    if fault := enhancement_fault(Measured.of(found, ct, evidence.liver)):
+        raise InputError(f"the model cannot judge this scan, since {fault}")
+    if not label.data.any():
+        voxels = voxels_of(found.labels.data)
+        classes = found.labels.data[tuple(voxels.T)] if style.two_trees else np.ones(len(voxels), np.uint8)
+        return [Fault(Kind.EMPTY, voxels, classes, 1.0, "the repaired label is the model's alone")]
+
+    whole = find_misplacement(label, found)
+    if whole is None and style.two_trees and evidence.two_trees:
+        whole = find_swap(label, found)
+    if whole is None:
+        return find_local_faults(ct, label, evidence, found, style)
+    mended = whole.restored
+    if whole.kind is not Kind.UNRELATED:
+        mended = repaired(mended, find_local_faults(ct, mended, evidence, found, style))
+    voxels = voxels_of(mended.data != label.data)
+    return [Fault(whole.kind, voxels, mended.data[tuple(voxels.T)], whole.confidence, whole.note)]

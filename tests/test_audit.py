@@ -1,0 +1,318 @@
+import csv
+import hashlib
+import io
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+from shapes import positions, restack, tube_case
+
+from hepatree import Audit, Case, InputError, Volume, apply, audit, read_volume, train, write_volume
+from hepatree.anatomy.branches import BranchGraph
+from hepatree.io.datasets import find_cases
+from hepatree.io.findings_csv import read_rejected
+from hepatree.io.volumes import load_vessels
+from hepatree.metrics.overlap import overlap
+from hepatree.phantom.spoil import LabelNoise, spoil
+from hepatree.repair.faults import Kind
+from hepatree.repair.records import Noise
+from hepatree.report.audit import write_report
+from hepatree.verbs import audit as verb
+from hepatree.verbs.phantoms import write_case
+from hepatree.volume import bounding_box, voxels_of
+
+
+@pytest.fixture
+def check(phantom, tmp_path):
+    """Audit the phantom with these labels. Returns the result and the repaired labels."""
+
+    def run(labels):
+        labels = labels if isinstance(labels, Volume) else Volume(labels, phantom.ct.grid)
+        result = audit([Case("one", phantom.ct, phantom.liver, labels)], tmp_path / "out", quiet=True)
+        return result, read_volume(tmp_path / "out/one/vessels.nii.gz").data
+
+    return run
+
+
+def spoiled(phantom, **noise):
+    return spoil(phantom.vessels, phantom.liver, LabelNoise(**noise), np.random.default_rng(0))
+
+
+def a_large_branch(phantom, tree=1):
+    """The graph of a tree, its longest wide branch that has a parent, and all the voxels from there on."""
+    voxels = voxels_of(phantom.vessels.data == tree)
+    graph = BranchGraph.of(voxels, phantom.ct.grid)
+    has_children = np.isin(np.arange(len(graph.branch_parents)), graph.branch_parents)
+    chosen = int(
+        (graph.branch_lengths_mm * graph.branch_radii_mm * has_children * (graph.branch_parents >= 0)).argmax()
+    )
+    beyond = np.arange(len(has_children)) == chosen
+    for branch, parent in enumerate(graph.branch_parents):
+        beyond[branch] |= parent >= 0 and beyond[parent]
+    own = beyond[graph.branch_of_point[graph.nearest_points(phantom.ct.grid.to_mm(voxels))]]
+    return graph.points_mm[graph.branch_of_point == chosen], tuple(voxels[own].T)
+
+
+def test_exact_labels_are_left_nearly_alone(phantom, check):
+    result, repaired = check(phantom.vessels)
+    assert overlap(repaired, phantom.vessels.data).dice > 0.98
+    assert result.noise.missing < 0.04
+
+
+def test_missing_branches_and_blobs_are_repaired_and_their_shares_estimated(phantom, check):
+    result, repaired = check(spoiled(phantom, missing=0.5, false=0.2))
+    assert overlap(repaired, phantom.vessels.data).dice > 0.86
+    assert (result.noise.missing, result.noise.false) == pytest.approx((0.5, 0.2), abs=0.1)
+    assert {Kind.MISSING, Kind.BLOB} <= {finding.kind for finding in result.findings}
+    assert (repaired == phantom.vessels.data)[(repaired > 0) & (phantom.vessels.data > 0)].mean() > 0.95
+
+
+def test_one_missing_branch_is_the_top_finding_at_its_place(phantom, check):
+    labels, branch = phantom.vessels.data.copy(), a_large_branch(phantom)[1]
+    labels[branch] = 0
+    result, repaired = check(labels)
+    top = result.findings[0]
+    place = np.rint(phantom.ct.grid.to_index(top.position_mm)).astype(int)
+    assert (top.kind, top.slice) == (Kind.MISSING, place[2])
+    assert (phantom.vessels.data[tuple(place)], labels[tuple(place)]) == (1, 0)
+    assert (repaired[branch] == 1).mean() > 0.6
+
+
+def test_a_gap_is_named_as_one(phantom, check):
+    course = a_large_branch(phantom)[0]
+    middle = course[len(course) // 2]
+    result, _ = check(phantom.vessels.data * (np.linalg.norm(positions(phantom.ct.grid) - middle, axis=-1) > 6))
+    assert any(each.kind is Kind.GAP and np.linalg.norm(each.position_mm - middle) < 7 for each in result.findings)
+
+
+def test_a_branch_in_the_wrong_tree_is_moved(phantom, check):
+    labels, branch = phantom.vessels.data.copy(), a_large_branch(phantom)[1]
+    labels[branch] = 2
+    result, repaired = check(labels)
+    assert result.findings[0].kind is Kind.WRONG_TREE
+    assert (repaired[branch] == 1).mean() > 0.9
+
+
+@pytest.mark.parametrize("kind", [Kind.TOO_THICK, Kind.TOO_THIN])
+def test_a_wrong_width_is_mended(phantom, check, kind):
+    truth = phantom.vessels.data
+    thinner = truth * ndimage.binary_erosion(truth, np.ones((3, 3, 1)))
+    labels = spoiled(phantom, thicker_mm=2).data if kind is Kind.TOO_THICK else thinner
+    result, repaired = check(labels)
+    assert kind in [finding.kind for finding in result.findings[:3]]
+    assert overlap(repaired, truth).dice > max(0.75, overlap(labels, truth).dice + 0.15)
+
+
+@pytest.mark.parametrize(
+    ("kind", "damage", "words", "dice"),
+    [
+        (Kind.EMPTY, lambda labels: labels * 0, "model's alone", 0.75),
+        (Kind.SHIFTED, lambda labels: np.roll(labels, (6, -2), (0, 2)), "5.4 mm left, 4.0 mm up", 0.97),
+        (Kind.MIRRORED, lambda labels: labels[::-1], "left to right", 0.97),
+        (Kind.MIRRORED, lambda labels: labels[..., ::-1], "head to feet", 0.97),
+        (Kind.SWAPPED, lambda labels: np.array([0, 2, 1], np.uint8)[labels], "change places", 0.97),
+    ],
+)
+def test_a_fault_of_the_whole_case_is_named(phantom, check, kind, damage, words, dice):
+    result, repaired = check(damage(phantom.vessels.data))
+    (finding,) = result.findings
+    assert finding.kind is kind
+    assert words in finding.note
+    assert overlap(repaired, phantom.vessels.data).dice > dice
+    assert kind is Kind.EMPTY or overlap(repaired == 1, phantom.vessels.data == 1).dice > 0.95
+
+
+def test_noise_shares_worked_by_hand():
+    noise = Noise([[90, 6], [1, 3]])
+    assert (noise.missing, noise.false, noise.disagreement) == pytest.approx((6 / 9, 1 / 4, 7 / 13))
+    assert noise.as_json()["joint"] == [[0.9, 0.06], [0.01, 0.03]]
+
+
+@pytest.mark.usefixtures("tiny")
+def test_an_msd_set_keeps_its_grids_values_and_tumours_and_trains(phantom, tmp_path):
+    values = 3 * (spoiled(phantom, missing=0.5).data > 0).astype(np.uint8)
+    tumour = tuple(each[::2] for each in np.nonzero((phantom.vessels.data > 0) & (values == 0)))
+    values[tumour] = 2
+    original = restack(Volume(values, phantom.ct.grid).crop(bounding_box(phantom.liver.data)), (2, 0, 1), (1, 0, 1))
+    for folder, volume in (("imagesTr", phantom.ct), ("liversTr", phantom.liver), ("labelsTr", original)):
+        write_volume(volume, tmp_path / "msd" / folder / "a.nii.gz")
+    (tmp_path / "msd/dataset.json").write_text('{"labels": {"0": "background", "2": "Tumour", "3": "Vessel"}}')
+    audit(tmp_path / "msd", tmp_path / "out", quiet=True)
+
+    (case,) = find_cases(tmp_path / "out")
+    repaired = read_volume(case.vessels)
+    assert repaired.grid.same_as(original.grid)
+    assert np.array_equal(repaired.data == 2, original.data == 2)
+    assert np.unique(repaired.data).tolist() == [0, 2, 3]
+    vessels = load_vessels(case.vessels, phantom.ct.grid, case.meanings).data
+    assert not vessels[tumour].any()
+    assert overlap(vessels, phantom.vessels.data).recall > 0.6
+    assert train(tmp_path / "out", tmp_path / "run", method="supervised", steps=1).classes == 2
+
+
+@pytest.fixture(scope="module")
+def audited(phantom, tmp_path_factory):
+    """A finished audit of an awkwardly named case, an empty one and an unreadable one."""
+    root = tmp_path_factory.mktemp("audit")
+    write_case(root / "set/=1+<b>é;", phantom.ct, phantom.liver, spoiled(phantom, missing=0.4, false=0.1))
+    write_case(root / "set/empty", phantom.ct, phantom.liver, spoiled(phantom, missing=1))
+    write_case(root / "set/far", phantom.ct, phantom.liver, phantom.vessels.moved((500, 0, 0)))
+    before = fingerprints(root / "set")
+    result = audit(root / "set", root / "out", quiet=True)
+    assert fingerprints(root / "set") == before
+    return root, result
+
+
+def fingerprints(folder):
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in folder.rglob("*") if path.is_file()}
+
+
+def rows_of(root):
+    return list(csv.reader(io.StringIO((root / "out/findings.csv").read_text(encoding="utf-8-sig"))))
+
+
+def test_whole_case_faults_come_first_and_names_stay_text(audited):
+    root, _ = audited
+    _, *rows = rows_of(root)
+    assert [row[2:4] for row in rows[:2]] == [["empty", "empty label"], ["far", "not audited"]]
+    assert "outside its image" in rows[1][-1]
+    assert {row[2] for row in rows[2:]} == {"'=1+<b>é;"}
+    urgency = [float(row[8]) * float(row[9]) for row in rows[2:]]
+    assert urgency == sorted(urgency, reverse=True)
+    page = (root / "out/report.html").read_text(encoding="utf-8")
+    assert "=1+&lt;b&gt;é;" in page
+    assert str(root) not in page
+    assert json.loads((root / "out/summary.json").read_text())["cases"][-1]["case"] == "=1+<b>é;"
+
+
+def test_a_finished_audit_is_never_overwritten(audited):
+    with pytest.raises(InputError, match=r"findings\.csv exists already"):
+        audit(audited[0] / "set", audited[0] / "out")
+
+
+@pytest.mark.parametrize("rejects", ["nothing", "blobs", "everything"])
+def test_apply_keeps_all_but_the_rejected_repairs(audited, tmp_path, rejects):
+    root, _ = audited
+    head, *rows = rows_of(root)
+    for row in rows:
+        row[1] = "x" if rejects == "everything" or (rejects == "blobs" and row[3] == "false blob") else ""
+    with (tmp_path / "reviewed.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([head, *rows])
+    review = apply(root / "out", tmp_path / "final", findings=tmp_path / "reviewed.csv", quiet=True)
+    given, repaired, final = (
+        read_volume(each / "=1+<b>é;/vessels.nii.gz").data for each in (root / "set", root / "out", tmp_path / "final")
+    )
+    assert np.array_equal(
+        final, {"nothing": repaired, "blobs": np.maximum(repaired, given), "everything": given}[rejects]
+    )
+    assert review.applied + review.rejected == len(rows) - 1
+    assert [case.name for case in find_cases(tmp_path / "final") if case.ct and case.liver] == ["=1+<b>é;", "empty"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "id,rejected,size_ml\nFa,,1.5\nFb,x,2.5\n".encode("utf-8-sig"),
+        b"id;rejected;size_ml\r\nFa;;1,5\r\nFb;X;2,5\r\n;;\r\n",
+        b'"size_ml"\t"Rejected"\t"ID"\r2,5\tTRUE\tFb\r1,5\tFALSE\tFa\r',
+        "sep=;\nReview, January\n\nid;case;rejected\nFa;Müller\nFb;Müller; yes \n".encode("cp1252"),
+    ],
+)
+def test_the_csv_survives_a_spreadsheet(tmp_path, saved):
+    (tmp_path / "findings.csv").write_bytes(saved)
+    assert read_rejected(tmp_path / "findings.csv", ["Fa", "Fb"]) == {"Fb"}
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        ("id,rejected\nFa,maybe\nFb,\n", "line 2: cannot tell whether 'maybe'"),
+        ("id,rejected\nFa,\n", "no row, such as Fb"),
+        ("id,rejected\nFa,\nFb,\nFc,\n", "no finding with the id 'fc'"),
+        ("id,rejected\nFa,\nFb,\nFa,x\n", "listed twice"),
+        ("Fa,\nFb,x\n", "headings id and rejected"),
+    ],
+)
+def test_an_unclear_review_is_refused(tmp_path, saved, cause):
+    (tmp_path / "findings.csv").write_text(saved)
+    with pytest.raises(InputError, match=cause):
+        read_rejected(tmp_path / "findings.csv", ["Fa", "Fb"])
+
+
+def test_an_interrupted_audit_carries_on_where_it_stopped(data, tmp_path, monkeypatch):
+    judged, find_faults = [], verb.find_faults
+
+    def counted(*arguments):
+        judged.append(None)
+        if len(judged) == 2:
+            raise KeyboardInterrupt
+        return find_faults(*arguments)
+
+    audit(data / "noisy", tmp_path / "whole", quiet=True)
+    monkeypatch.setattr(verb, "find_faults", counted)
+    with pytest.raises(KeyboardInterrupt):
+        audit(data / "noisy", tmp_path / "parts", quiet=True)
+    with pytest.raises(InputError, match="another judge"):
+        audit(data / "noisy", tmp_path / "parts", clean=data / "clean", quiet=True)
+    audit(data / "noisy", tmp_path / "parts", quiet=True)
+    assert len(judged) == 3
+    assert (tmp_path / "parts/findings.csv").read_bytes() == (tmp_path / "whole/findings.csv").read_bytes()
+
+
+def test_no_case_is_judged_by_a_model_that_fitted_its_scan(tmp_path, monkeypatch):
+    cases = [Case(f"case{seed}", *tube_case(seed)) for seed in range(3)]
+    trained_on, judged_by, train_or_resume, evidence_of = {}, {}, verb.train_or_resume, verb.Evidence.of
+
+    def training(clean, run, **settings):
+        model = train_or_resume(clean, run, **settings)
+        trained_on[model] = {case.name for case in clean}
+        return model
+
+    def judging(ct, liver, model, device):
+        judged_by[next(case.name for case in cases if case.ct is ct)] = trained_on[model]
+        return evidence_of(ct, liver, model, device)
+
+    monkeypatch.setattr(verb, "train_or_resume", training)
+    monkeypatch.setattr(verb.Evidence, "of", judging)
+    audit(cases, tmp_path, clean=cases[:2], minutes=0.001, quiet=True)
+    assert judged_by == {"case0": {"case1"}, "case1": {"case0"}, "case2": {"case0", "case1"}}
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_the_report_of_300_cases_is_small_and_works_in_a_browser(audited, tmp_path):
+    root, result = audited
+    record = next(each for each in result.records if each.case.startswith("="))
+    records = []
+    for number in range(300):
+        name = f"patient{number:03}"
+        (tmp_path / name).symlink_to(root / "out" / record.case)
+        records.append(replace(record, case=name, findings=[replace(each, case=name) for each in record.findings]))
+    write_report(Audit(records, "a test"), tmp_path, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert len(page) < 8e6
+    assert "http" not in page.replace(";base64,", "\0").split("\0")[0]
+    probe = """<script>
+        const box = document.getElementById("filter"), picture = document.images[0];
+        box.value = "patient007"; box.dispatchEvent(new Event("input")); picture.loading = "eager";
+        picture.decode().then(() => document.title = `${document.querySelectorAll("tbody tr:not([hidden])").length} of `
+            + `${document.querySelectorAll("tbody tr").length}, ${picture.naturalWidth} wide`);
+    </script>"""
+    (tmp_path / "probe.html").write_text(page + probe, encoding="utf-8")
+    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
+    flags += " --disable-sync --disable-quic --virtual-time-budget=5000 --dump-dom"
+    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
+    command = [
+        "chromium",
+        *flags.split(),
+        f"--user-data-dir={tmp_path / 'profile'}",
+        (tmp_path / "probe.html").as_uri(),
+    ]
+    assert (
+        "<title>1 of 300, 600 wide</title>"
+        in subprocess.run(command, capture_output=True, text=True, timeout=90).stdout
+    )
