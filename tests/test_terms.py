@@ -14,7 +14,7 @@ from hepatree.learning.methods import METHODS, Partner
 from hepatree.learning.patches import Batch, Pool
 from hepatree.learning.presets import PRESETS
 from hepatree.learning.step import Step
-from hepatree.learning.terms import consistency, correction, cross_consistency, pyramid, supervised
+from hepatree.learning.terms import consistency, correction, cross_consistency, evidence, pyramid, supervised
 from hepatree.learning.trainer import Trainer
 from hepatree.nets.network import Network
 from hepatree.prepare.cache import store_case
@@ -186,3 +186,27 @@ def test_dc_multi_cl_passes_nine_patches_through_a_network_in_a_step(pools):
         each.network.encoder.register_forward_pre_hook(lambda _, inputs: passed.append(len(inputs[0])))
     trainer.step(0, done=0.5)
     assert sum(passed) == 9
+
+
+def revised(teacher, label):
+    """The vessel probabilities of many voxels after their labels."""
+    teacher, label = (torch.tensor(each, dtype=torch.float32).repeat_interleave(10_000) for each in (teacher, label))
+    prior, labels = (torch.stack([1 - each, each])[None] for each in (teacher, label))
+    return evidence.posterior(prior, labels, torch.ones(1, len(label)))[0, 1, ::10_000].tolist()
+
+
+def test_label_as_evidence_worked_by_hand():
+    # The label marks 3/4 of the teacher's vessel and 1/4 of its background, so it triples the odds or cuts them to a third.
+    assert revised([1, 0.5, 0.5, 0], [1, 1, 0, 0]) == pytest.approx([1, 0.75, 0.25, 0], abs=0.002)
+    step = step_of(learner([0.75, 0.5]), learner([1 - 1e-7, 1e-7]).eval())
+    assert evidence.label_as_evidence(step) == near(0.5 * CROSS_ENTROPY + 0.5 * DICE + FOCAL)
+
+
+@pytest.mark.parametrize("label", [[0, 0, 0, 0], [1, 1, 1, 1], [1, 0, 1, 0]])
+def test_a_label_that_is_independent_of_the_teacher_changes_nothing(label):
+    assert revised([0.9, 0.9, 0.2, 0.2], label) == pytest.approx([0.9, 0.9, 0.2, 0.2], abs=1e-4)
+
+
+def test_a_label_drawn_too_thick_adds_no_volume():
+    teacher = [0.99, 0.6, 0.2, 0.02, 0.01, 0.01, 0.01]
+    assert sum(revised(teacher, [1, 1, 1, 1, 0, 0, 0])) == pytest.approx(sum(teacher), abs=1e-3)

@@ -12,7 +12,7 @@ from hepatree.volume import Array, Grid
 FAINT_ODDS = -3.0
 # In millimetres times the odds against: 12 mm at a probability of 27%, or 4 mm at 5%.
 _BRIDGE_BUDGET = 12.0
-_SPECK_ML = 0.1
+_SPECK_ML = 0.2
 _PAPER_SPECK_SHARE = 0.001
 
 

@@ -7,7 +7,7 @@ from hepatree.volume import HEPATIC, PORTAL, Array
 
 _SURE_ODDS = 3.0
 # To change tree at a fork takes as much evidence as this length of the branch, at log odds of 1.
-_CHANGE_MM = 12.0
+_CHANGE_MM = 35.0
 
 
 def assign_trees(graph: BranchGraph, points: Array, hepatic_odds: Array, voxel_ml: float) -> Array:

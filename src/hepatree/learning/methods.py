@@ -12,6 +12,7 @@ from hepatree.learning.step import Step
 from hepatree.learning.terms.consistency import cross_pseudo_supervision, interpolation_consistency, teacher_consistency
 from hepatree.learning.terms.correction import hard_self_denoising, multi_scale_denoising, self_denoising
 from hepatree.learning.terms.cross_consistency import PERTURBATIONS, cross_consistency
+from hepatree.learning.terms.evidence import label_as_evidence
 from hepatree.learning.terms.pyramid import mixed_pyramid_consistency, pyramid_consistency
 from hepatree.learning.terms.supervised import supervised, supervised_at_all_scales, uncorrected, weighted_dice
 from hepatree.nets.network import Architecture, Family
@@ -56,6 +57,8 @@ class Method:
     pyramid: bool = False
     auxiliaries: int = 0
     architecture: Architecture | None = None  # A 2D network in place of the preset's.
+    # The model is the mean of the starting weights, counted as this many clean cases, and the trained ones.
+    start_weighs: float = 0
 
 
 def _mean_teacher(noisy_term: Term | None = None) -> Method:
@@ -88,7 +91,12 @@ _ABLATIONS = (
 )
 
 METHODS = {
-    "auto": Method({supervised: constant(1)}),
+    "auto": Method(
+        {supervised: constant(1), label_as_evidence: after(0.1, 0.5)},
+        Needs.WHATEVER_IS_GIVEN,
+        Partner.TEACHER,
+        start_weighs=2,
+    ),
     "supervised": Method({supervised: constant(1)}),
     "huang": Method({weighted_dice: constant(1)}),
     "swin-unet": Method({supervised: constant(1)}, architecture=Architecture((96, 192, 384, 768), family=Family.SWIN)),

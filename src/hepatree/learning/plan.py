@@ -88,6 +88,8 @@ class Plan:
         if preset.framing.target is Target.LIVER:
             usable = [Role.CLEAN]
         used = {role: data_set for role, data_set in given.items() if role in usable}
+        if len(used) == 1 and method.needs is Needs.WHATEVER_IS_GIVEN:
+            method = replace(METHODS["supervised"], start_weighs=method.start_weighs)
         return cls(method, preset, used, [role for role in given if role not in used])
 
     def reads_labels(self, role: Role) -> bool:

@@ -14,6 +14,7 @@ from hepatree.learning.patches import Pool, Sampler
 from hepatree.learning.presets import Preset
 from hepatree.learning.step import Step
 from hepatree.nets.model import Model
+from hepatree.nets.network import Network
 
 TEACHER_DECAY = 0.99
 
@@ -28,11 +29,13 @@ class Trainer:
         seed: int,
         device: torch.device,
         start: Model | None = None,
+        from_scratch: bool = True,
     ) -> None:
         self.method, self.preset, self.pools, self.seed, self.device = method, preset, pools, seed, device
         self.classes = classes
         torch.manual_seed(seed)
         self.student = self._new_learner(start)
+        self.start = deepcopy(self.student.network) if method.start_weighs and not from_scratch else None
         self.partner: Learner | None = None
         if method.partner is Partner.TWIN:
             self.partner = self._new_learner(start)
@@ -74,6 +77,14 @@ class Trainer:
         off = torch.full((), torch.nan, device=self.device)
         return torch.stack([losses.get(term, off).detach() for term in weights])
 
+    def result(self) -> Network:
+        """A few clean cases pull weights further than they can vouch for, so some methods go part of the way back."""
+        network = deepcopy(self.student.network)
+        if self.start is not None:
+            cases = len(self.pools[Role.CLEAN].cases)
+            follow(network, self.start, decay=cases / (cases + self.method.start_weighs))
+        return network.cpu().eval()
+
     def state_dict(self) -> dict[str, Tensor]:
         parts: dict[str, Mapping[str, Tensor]] = {name: part.state_dict() for name, part in self._parts().items()}
         for n, optimiser in enumerate(self.optimisers):
@@ -92,8 +103,10 @@ class Trainer:
             optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
 
     def _parts(self) -> dict[str, Any]:
-        learners = {"student": self.student} | ({"partner": self.partner} if self.partner else {})
-        return learners | {f"{role}_labels": pool.labels for role, pool in self.pools.items()}
+        networks = {"student": self.student, "partner": self.partner, "start": self.start}
+        return {name: network for name, network in networks.items() if network is not None} | {
+            f"{role}_labels": pool.labels for role, pool in self.pools.items()
+        }
 
 
 @torch.no_grad()

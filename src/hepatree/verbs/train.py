@@ -89,7 +89,9 @@ def train(
         pools = {role: Pool(cases[role], scratch / role) for role in cases}
         if classes < max(pool.classes for pool in pools.values()):
             raise InputError("--start: that model does not tell the trees apart, but these labels do")
-        trainer = Trainer(plan.method, plan.preset, pools, classes, settings.seed, where, first)
+        trainer = Trainer(
+            plan.method, plan.preset, pools, classes, settings.seed, where, first, settings.start == SCRATCH
+        )
         history = checkpoint.history if checkpoint else History([term.__name__ for term in plan.method.terms])
         if checkpoint:
             trainer.load_state_dict(checkpoint.state)
@@ -105,7 +107,7 @@ def train(
 
         run_loop(trainer, settings, history, save, quiet)
         facts |= {"steps_taken": history.steps, "seconds": round(history.seconds, 1)}
-        layout, network = plan.preset, trainer.student.network.cpu().eval()
+        layout, network = plan.preset, trainer.result()
         model = Model(network, layout.architecture, layout.framing, classes, layout.threshold, settings.method, facts)
         model.save(run / MODEL_FILE)
     return model

@@ -1,0 +1,52 @@
+"""Our own term: a noisy label is evidence, to be weighed by how well it has done in this very patch."""
+
+import torch
+from torch import Tensor
+
+from hepatree.learning.losses import Comparison, mean
+from hepatree.learning.step import Step
+
+# Imagined voxels, in which the label says nothing about the truth. They outweigh a class that is hardly there.
+_PRIOR_VOXELS = 100
+_NEWTON_STEPS = 5
+_TINY = 1e-8
+
+
+def label_as_evidence(step: Step) -> Tensor:
+    """The student learns the teacher's prediction, as Bayes' rule revises it by the label. Without one, it stands."""
+    losses = []
+    for role in step.unsupervised:
+        batch = step.batches[role]
+        target = posterior(step.partner(role).probabilities, batch.target, batch.inside)
+        fit = Comparison(step.student(role), target, batch.inside)
+        losses.append(0.5 * fit.cross_entropy() + 0.5 * fit.dice() + fit.focal())
+    return mean(losses)
+
+
+@torch.no_grad()
+def posterior(prior: Tensor, labels: Tensor, inside: Tensor) -> Tensor:
+    """Revise class probabilities by one-hot labels, which may have other classes. Each patch is taken alone.
+
+    A label that is empty or misplaced here is independent of the teacher, so it changes nothing.
+    """
+    shape = prior.shape
+    prior, labels, inside = prior.flatten(2), labels.flatten(2), inside.flatten(1)
+    counts = prior @ labels.mT
+    chance = counts.sum(dim=1, keepdim=True) / inside.sum(dim=1).clamp(min=1)[:, None, None]
+    likelihood = (counts + _PRIOR_VOXELS * chance) / (counts.sum(dim=2, keepdim=True) + _PRIOR_VOXELS)
+    joint = prior * (likelihood @ labels) + _TINY
+    trees = joint[:, 1:].sum(dim=1)
+    vessel = _with_volume((trees / joint[:, 0]).log(), ((1 - prior[:, 0]) * inside).sum(dim=1), inside)
+    return torch.cat([1 - vessel[:, None], joint[:, 1:] * (vessel / trees)[:, None]], dim=1).view(shape)
+
+
+def _with_volume(odds: Tensor, volume: Tensor, inside: Tensor) -> Tensor:
+    """Shift the log odds until they hold this volume. So a label may say where vessel is, but not how much.
+
+    Otherwise labels drawn too thick, or too sparse, would drag teacher and student after them.
+    """
+    for _ in range(_NEWTON_STEPS):
+        vessel = odds.sigmoid() * inside
+        slope = (vessel * (1 - vessel)).sum(dim=1) + _TINY
+        odds = odds + ((volume - vessel.sum(dim=1)) / slope).clamp(-1, 1)[:, None]
+    return odds.sigmoid()
