@@ -54,7 +54,7 @@ def peers(case, model):
 
 
 def true_findings(result, out, noisy, truths):
-    """Of the top findings: how many have the fault at their position, and in how many most changed voxels were wrong."""
+    """Of the top findings: in how many the label was wrong at the position, and in how many at most voxels."""
     at_position = by_voxel = 0
     for finding in result.findings[:TOP]:
         number = next(n for n, case in enumerate(noisy) if case.name == finding.case)

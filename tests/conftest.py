@@ -41,5 +41,5 @@ def tube():
 @pytest.fixture
 def tiny(monkeypatch):
     """Make the default preset small enough to train in a moment."""
-    small = replace(PRESETS["fast"], architecture=Architecture((16, 16, 16, 16), places=3), patch=(32, 32, 32))
+    small = replace(PRESETS["fast"], architecture=Architecture((16, 16, 16, 16), places=3), patch=(48, 32, 32))
     monkeypatch.setitem(PRESETS, "fast", small)

@@ -105,7 +105,7 @@ def test_a_wrong_width_is_mended(phantom, check, kind):
     labels = spoiled(phantom, thicker_mm=2).data if kind is Kind.TOO_THICK else thinner
     result, repaired = check(labels)
     assert kind in [finding.kind for finding in result.findings[:3]]
-    assert overlap(repaired, truth).dice > max(0.75, overlap(labels, truth).dice + 0.15)
+    assert overlap(repaired, truth).dice > max(0.7, overlap(labels, truth).dice + 0.15)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from hepatree import InputError, Model
+from hepatree.learning.presets import PRESETS
 from hepatree.nets.compact_unet import Expand
+from hepatree.nets.device import mixed_precision
 from hepatree.nets.model import bundled_model
 from hepatree.prepare.views import Target
 
@@ -54,3 +56,15 @@ def test_expand_is_a_transposed_convolution():
     torch.nn.init.normal_(expand.weight)
     kernel = expand.weight.view(2, 2, 2, 3, 4).permute(4, 3, 0, 1, 2)
     assert torch.allclose(expand(features), torch.conv_transpose3d(features, kernel, stride=2), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["fast", "liver"])
+def test_mixed_precision_gives_each_presets_gradients(name):
+    preset, device = PRESETS[name], torch.device("cpu")
+    torch.manual_seed(0)
+    network = preset.architecture.build(preset.framing.channels, 2)
+    image = torch.randn(2, preset.framing.channels, *preset.patch)
+    with mixed_precision(device):
+        quick = torch.autograd.grad(network(image).float().square().mean(), network.parameters())
+    exact = torch.autograd.grad(network(image).square().mean(), network.parameters())
+    assert max((ours - theirs).norm() / theirs.norm() for ours, theirs in zip(quick, exact, strict=True)) < 0.3

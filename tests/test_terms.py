@@ -196,7 +196,7 @@ def revised(teacher, label):
 
 
 def test_label_as_evidence_worked_by_hand():
-    # The label marks 3/4 of the teacher's vessel and 1/4 of its background, so it triples the odds or cuts them to a third.
+    # The label marks 3/4 of the teacher's vessel and 1/4 of its background, so the odds go × 3 or × 1/3.
     assert revised([1, 0.5, 0.5, 0], [1, 1, 0, 0]) == pytest.approx([1, 0.75, 0.25, 0], abs=0.002)
     step = step_of(learner([0.75, 0.5]), learner([1 - 1e-7, 1e-7]).eval())
     assert evidence.label_as_evidence(step) == near(0.5 * CROSS_ENTROPY + 0.5 * DICE + FOCAL)

@@ -68,9 +68,14 @@ class BranchGraph:
         return np.asarray(np.append(self.branch_of_point, NO_PARENT)[self.parents[self.branch_starts]])
 
     @cached_property
+    def step_lengths_mm(self) -> Array:
+        """From each point to its parent."""
+        steps = np.linalg.norm(self.points_mm - self.points_mm[self.parents], axis=1)
+        return np.asarray(steps * (self.parents != NO_PARENT))
+
+    @cached_property
     def branch_lengths_mm(self) -> Array:
-        steps = np.linalg.norm(self.points_mm - self.points_mm[self.parents], axis=1) * (self.parents != NO_PARENT)
-        return np.bincount(self.branch_of_point, steps)
+        return np.bincount(self.branch_of_point, self.step_lengths_mm)
 
     @cached_property
     def branch_radii_mm(self) -> Array:

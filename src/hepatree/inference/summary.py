@@ -4,18 +4,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from hepatree import __version__
 from hepatree.errors import InputError
-from hepatree.inference.vessels import Vessels
-from hepatree.nets.model import Model
-from hepatree.prepare.views import liver_median_hu
+from hepatree.inference.vessels import Vessels, find_vessels
+from hepatree.nets.model import Model, bundled_model
+from hepatree.prepare.views import Target, liver_median_hu
 from hepatree.volume import TREES, Array, Volume
 
 # Blood without contrast agent has 30 to 60 HU.
 MIN_VEIN_HU = 80
 MIN_CONTRAST_HU = 15
-MIN_LENGTH_MM_PER_ML = 0.15
+MIN_CLEAR_MM_PER_ML = 0.12
+_CLEAR_ODDS = 5.0
 WEAK_CONTRAST_HU = 25
 # A tight crop grazes the liver. A cut leaves a face of at least this size.
 _CUT_MM2 = 600
@@ -54,17 +56,25 @@ def volume_ml(mask: Volume) -> float:
     return int(np.count_nonzero(mask.data)) * mask.grid.voxel_ml
 
 
-def enhancement_fault(result: Measured) -> InputError | None:
-    """What shows that these are not enhanced veins, if anything does."""
-    vein_hu = result.vein_hu(result.vessels.tree_of_point > 0)
-    length_mm = result.vessels.graph.branch_lengths_mm.sum()
-    if vein_hu is None or length_mm < MIN_LENGTH_MM_PER_ML * result.liver_ml:
-        sign = f"only {length_mm:.0f} mm of vessel stand out from a liver of {result.liver_hu:.0f} HU"
-    elif vein_hu < MIN_VEIN_HU or vein_hu - result.liver_hu < MIN_CONTRAST_HU:
-        sign = f"they have {vein_hu:.0f} HU in a liver of {result.liver_hu:.0f} HU"
-    else:
-        return None
-    return InputError(f"the veins are not enhanced: {sign}. A scan in the portal venous phase is needed")
+def check_enhancement(result: Measured, ct: Volume, model: Model, device: torch.device) -> None:
+    sign = _sign_of_no_enhancement(result)
+    # A user's model may find little because it is weak. That is no reason to blame the scan.
+    if sign and model is not (bundled := bundled_model(Target.VESSELS)):
+        sign = _sign_of_no_enhancement(Measured.of(find_vessels(ct, result.liver, bundled, device), ct, result.liver))
+    if sign:
+        raise InputError(f"the veins are not enhanced: {sign}. A scan in the portal venous phase is needed")
+
+
+def _sign_of_no_enhancement(result: Measured) -> str | None:
+    vessels = result.vessels
+    vein_hu = result.vein_hu(vessels.tree_of_point > 0)
+    # In noise alone a model finds many streaks, but is sure of none.
+    clear_mm = vessels.graph.step_lengths_mm[vessels.odds_of_point > _CLEAR_ODDS].sum()
+    if vein_hu is None or clear_mm < MIN_CLEAR_MM_PER_ML * result.liver_ml:
+        return f"only {clear_mm:.0f} mm of vessel stand out clearly from a liver of {result.liver_hu:.0f} HU"
+    if vein_hu < MIN_VEIN_HU or vein_hu - result.liver_hu < MIN_CONTRAST_HU:
+        return f"they have {vein_hu:.0f} HU in a liver of {result.liver_hu:.0f} HU"
+    return None
 
 
 def summarise(result: Measured, model: Model, liver_model: Model | None) -> dict[str, Any]:

@@ -24,6 +24,7 @@ class Vessels:
     box: Box  # Of the liver, on that grid.
     graph: BranchGraph
     tree_of_point: Array
+    odds_of_point: Array
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,19 @@ class Evidence:
         field[tuple(self.voxels.T)] = np.maximum(self.odds, FAINT_ODDS)
         return field
 
+    @cached_property
     def vessels(self) -> Vessels:
         voxels, odds, grid = self.voxels, self.odds, self.view.grid
         vessel = large_pieces(voxels, odds) if self.as_published else connect(voxels, odds, self.hepatic_odds > 0, grid)
         labels = Volume(np.zeros_like(self.liver.data), self.liver.grid)
         if not vessel.any():
             nothing = np.zeros(0, dtype=int)
-            return Vessels(labels, self.box, BranchGraph(np.zeros((0, 3)), nothing, nothing), nothing)
+            return Vessels(labels, self.box, BranchGraph(np.zeros((0, 3)), nothing, nothing), nothing, nothing)
 
         graph = BranchGraph.of(voxels[vessel], grid)
         points = graph.nearest_points(grid.to_mm(voxels[vessel]))
+        odds_of_point = np.zeros(len(graph.parents), dtype=odds.dtype)
+        np.maximum.at(odds_of_point, points, odds[vessel])
         if self.two_trees:
             tree_of_point = assign_trees(graph, points, self.hepatic_odds[vessel], grid.voxel_ml)
         else:
@@ -78,11 +82,11 @@ class Evidence:
         if not self.as_published:
             _draw_centrelines(region, graph, tree_of_point)
         np.multiply(region.data, self.liver.data[self.box], out=region.data)
-        return Vessels(labels, self.box, graph, tree_of_point)
+        return Vessels(labels, self.box, graph, tree_of_point, odds_of_point)
 
 
 def find_vessels(ct: Volume, liver: Volume, model: Model, device: torch.device) -> Vessels:
-    return Evidence.of(ct, liver, model, device).vessels()
+    return Evidence.of(ct, liver, model, device).vessels
 
 
 @torch.inference_mode()

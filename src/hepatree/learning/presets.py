@@ -20,6 +20,11 @@ class Preset:
     threshold: float = 0.5
     two_trees: bool = False
 
+    def __post_init__(self) -> None:
+        # oneDNN gives garbage for a bfloat16 kernel's gradient on an input that is two voxels deep.
+        if not self.framing.in_slices and self.patch[0] < 3 * self.architecture.multiple:
+            raise ValueError(f"a patch's first side must be at least {3 * self.architecture.multiple}")
+
 
 PRESETS = {
     "fast": Preset(

@@ -3,7 +3,6 @@
 import numpy as np
 
 from hepatree.errors import InputError
-from hepatree.inference.summary import Measured, enhancement_fault
 from hepatree.inference.vessels import Evidence
 from hepatree.repair.faults import Fault, Kind, Style
 from hepatree.repair.local import find_local_faults, repaired
@@ -14,7 +13,7 @@ from hepatree.volume import Volume, voxels_of
 
 def width_of(label: Volume, evidence: Evidence) -> float | None:
     """The label's width against the model's, if the two have enough in common to say."""
-    found = evidence.vessels()
+    found = evidence.vessels
     if not (label.data.any() and found.labels.data.any()) or find_misplacement(label, found):
         return None
     return Match(label, evidence, found).width
@@ -22,9 +21,9 @@ def width_of(label: Volume, evidence: Evidence) -> float | None:
 
 def find_faults(ct: Volume, label: Volume, evidence: Evidence, style: Style) -> list[Fault]:
     """A fault of the whole case comes alone and holds the whole repair, since all else depends on it."""
-    found = evidence.vessels()
-    if fault := enhancement_fault(Measured.of(found, ct, evidence.liver)):
-        raise InputError(f"the model cannot judge this scan, since {fault}")
+    found = evidence.vessels
+    if not found.labels.data.any():
+        raise InputError("the judge finds no vessel at all in this scan")
     if not label.data.any():
         voxels = voxels_of(found.labels.data)
         classes = found.labels.data[tuple(voxels.T)] if style.two_trees else np.ones(len(voxels), np.uint8)

@@ -20,6 +20,8 @@ from hepatree.repair.match import Match
 from hepatree.volume import HEPATIC, PORTAL, Array, Volume
 
 _MIN_ML = 0.03
+# A faint vessel that crosses thick slices leaves smaller pieces than this in good labels.
+_MIN_BLOB_ML = 0.06
 # A data set's labels are too wide or too narrow beyond these multiples of the model's volume.
 _USUAL_WIDTHS = (0.6, 1.7)
 # One that lacks this share of the sure vessels was drawn in haste, and gets no benefit of the doubt.
@@ -28,7 +30,7 @@ _ODD_BRANCH_WIDTH = 2.6
 _MAX_GAP_MM = 25
 _ROUND_ELONGATION = 2.0
 _DIM_SHARE = 0.3
-_WRONG_TREE_SHARE = 0.85
+_WRONG_TREE_ODDS = 2.0
 
 
 def find_local_faults(ct: Volume, label: Volume, evidence: Evidence, found: Vessels, style: Style) -> list[Fault]:
@@ -98,10 +100,12 @@ def _false_blobs(ct: Volume, match: Match) -> list[Fault]:
     contrast = max(float(ct.data[tuple(match.seen.T)].mean()) - liver_hu, 1)
 
     def judge(rows: Array, stands_alone: bool) -> list[Fault]:
+        if len(rows) * match.label.grid.voxel_ml < _MIN_BLOB_ML:
+            return []
         voxels = drawn[rows]
         scatter = np.cov(match.mm(voxels).T, ddof=0) + np.eye(3) * match.label.grid.spacing_mm.max() ** 2 / 12
-        _, breadth, length = np.sqrt(np.linalg.eigvalsh(scatter))
-        is_round = length < _ROUND_ELONGATION * breadth
+        thickness, breadth, length = np.sqrt(np.linalg.eigvalsh(scatter))
+        is_round = length < _ROUND_ELONGATION * (breadth if stands_alone else thickness)
         is_dim = ct.data[tuple(voxels.T)].mean() - liver_hu < _DIM_SHARE * contrast
         signs = int(stands_alone) + int(is_round) + int(is_dim)
         confidence = (0.95 if signs == 3 else 0.75) * (1 - supported[rows].mean())
@@ -114,23 +118,31 @@ def _false_blobs(ct: Volume, match: Match) -> list[Fault]:
             continue
         strays = rows[~supported[rows] & ~match.on_found_vessel[rows]]
         for part in split_into_pieces(drawn[strays]):
-            if len(part) * match.label.grid.voxel_ml > 4 * _MIN_ML:
-                faults += judge(strays[part], stands_alone=False)
+            faults += judge(strays[part], stands_alone=False)
     return faults
 
 
 def _wrong_trees(match: Match) -> list[Fault]:
-    """A piece of one tree that grows out of the other, and that the model also gives to the other."""
+    """A piece that the model gives to the other tree, and that in the label itself grows out of that tree."""
     label, faults = match.label.data, []
+    said = match.found.tree_of_point[match.drawn_points] * match.on_found_vessel
+    evidence = match.evidence
+    candidates = point_index(evidence.view.grid.to_mm(evidence.voxels))
+
+    def odds_of(tree: int, piece: Array) -> float:
+        """The network's own, before neighbouring branches had their say."""
+        hepatic_odds = float(np.median(evidence.hepatic_odds[candidates.query(match.mm(piece))[1]]))
+        return hepatic_odds if tree == HEPATIC else -hepatic_odds
+
     for tree, other in ((PORTAL, HEPATIC), (HEPATIC, PORTAL)):
-        voxels = match.drawn[label[tuple(match.drawn.T)] == tree]
+        doubted = (label[tuple(match.drawn.T)] == tree) & (said != tree)
+        voxels, verdicts = match.drawn[doubted], said[doubted]
         for rows in split_into_pieces(voxels):
-            piece = voxels[rows]
-            said = match.found.labels.data[tuple(piece.T)]
-            share = np.count_nonzero(said == other) / max(int(np.count_nonzero(said)), len(piece) // 3, 1)
-            if share > _WRONG_TREE_SHARE:
-                around = Lattice(piece).coat().clip(0, np.array(label.shape) - 1)
-                if (label[tuple(around.T)] == other).any():
+            piece, share = voxels[rows], float(np.mean(verdicts[rows] == other))
+            if share > 0.5:
+                around = label[tuple(Lattice(piece).coat().clip(0, np.array(label.shape) - 1).T)]
+                grows_out_of_other = np.count_nonzero(around == other) > np.count_nonzero(around == tree)
+                if grows_out_of_other and odds_of(other, piece) > _WRONG_TREE_ODDS:
                     faults.append(Fault(Kind.WRONG_TREE, piece, np.full(len(piece), other, np.uint8), 0.9 * share))
     return faults
 
@@ -155,7 +167,7 @@ def _wrong_widths(match: Match, all_thick: bool, all_thin: bool) -> list[Fault]:
     excess = drawn[thick[drawn_branch] & (found[tuple(drawn.T)] == 0)]
     lack = seen[thin[seen_branch] & (label[tuple(seen.T)] == 0)]
     trees = label[tuple(drawn[point_index(match.mm(drawn)).query(match.mm(lack))[1]].T)] if len(drawn) else lack[:, 0]
-    confidence = 0.7 if all_thick or all_thin else 0.6
+    confidence = 0.6
     return [
         Fault(kind, voxels[rows], classes[rows], confidence)
         for kind, voxels, classes in (

@@ -85,5 +85,5 @@ class Match:
         said = self.label.data[self.label.grid.nearest_voxels(places)]
         trees = np.select([said == PORTAL, said == HEPATIC], [-_SURE_ODDS, _SURE_ODDS], evidence.hepatic_odds / 2)
         restyled = replace(evidence, odds=evidence.odds + shift, hepatic_odds=trees, two_trees=two_trees)
-        vessels = restyled.vessels()
+        vessels = restyled.vessels
         return Match(self.label, restyled, vessels) if vessels.labels.data.any() else self

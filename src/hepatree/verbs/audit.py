@@ -12,6 +12,7 @@ import torch
 
 from hepatree.errors import InputError, Problems, about
 from hepatree.inference.liver import find_liver
+from hepatree.inference.summary import Measured, check_enhancement
 from hepatree.inference.vessels import Evidence
 from hepatree.io.dataset_json import write_meanings
 from hepatree.io.datasets import Case, DataSet, find_cases, has_trees
@@ -161,11 +162,10 @@ class _Auditor:
         liver = load_liver(case.liver, ct.grid) if case.liver else None
         with about(name_of(case.ct, "the CT")):
             check_hounsfield(ct)
-            return (
-                ct,
-                label,
-                Evidence.of(ct, liver or find_liver(ct, self.device), self.judges.for_scan(ct), self.device),
-            )
+            judge = self.judges.for_scan(ct)
+            evidence = Evidence.of(ct, liver or find_liver(ct, self.device), judge, self.device)
+            check_enhancement(Measured.of(evidence.vessels, ct, evidence.liver), ct, judge, self.device)
+        return ct, label, evidence
 
     def _audit(self, case: Case, style: Style, source: str) -> CaseRecord:
         ct, label, evidence = self._read(case)

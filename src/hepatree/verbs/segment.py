@@ -9,7 +9,7 @@ from typing import Any
 
 from hepatree.errors import InputError, about
 from hepatree.inference.liver import find_liver
-from hepatree.inference.summary import Measured, enhancement_fault, summarise
+from hepatree.inference.summary import Measured, check_enhancement, summarise
 from hepatree.inference.vessels import find_vessels
 from hepatree.io.datasets import Case, find_cases
 from hepatree.io.files import PathLike, refuse_to_overwrite, together, write_json
@@ -57,12 +57,7 @@ def segment(
         check_hounsfield(scan)
         mask = mask or find_liver(scan, where, finder)
         found = Measured.of(find_vessels(scan, mask, model, where), scan, mask)
-        fault = enhancement_fault(found)
-        # A user's model may find little because it is weak. That is no reason to blame the scan.
-        if fault and model is not (judge := bundled_model(Target.VESSELS)):
-            fault = enhancement_fault(Measured.of(find_vessels(scan, mask, judge, where), scan, mask))
-        if fault:
-            raise fault
+        check_enhancement(found, scan, model, where)
     result = Segmentation(found.vessels.labels, mask, summarise(found, model, finder))
     if out is not None:
         result.save(out)
