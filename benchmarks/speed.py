@@ -70,7 +70,9 @@ def embedded(case, shape, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path)
-    parser.add_argument("--counts", type=int, nargs="*", default=[10, 100], help="the sizes of set to train on")
+    parser.add_argument(
+        "--counts", type=int, nargs="*", default=[10, 100], help="the sizes of set to train on and to audit"
+    )
     given = parser.parse_args()
     cases = find_cases(given.cases)
     finest = min(cases, key=lambda case: load_ct(case.ct).grid.spacing_mm[2])
@@ -82,6 +84,9 @@ if __name__ == "__main__":
                 shutil.copytree(cases[number % len(cases)].ct.parent, root / f"case{number}")
             sets = ("--clean", root, "--noisy", root, "--method", "mtcl")
             print(f"train on {count} cases:", command("train", *sets, "--steps", 150, "-o", f"{root}-run"), flush=True)
+        for count in given.counts:
+            root = Path(scratch) / f"set{count}"
+            print(f"audit {count} cases:", command("audit", "--noisy", root, "-o", f"{root}-audit"), flush=True)
         print(f"segment {finest.name}:", command("segment", finest.ct, "-o", f"{scratch}/small"))
         large = embedded(finest, (512, 512, 900), Path(scratch) / "large.nii.gz")
         print("segment 512 × 512 × 900:", command("segment", large, "-o", f"{scratch}/large"))

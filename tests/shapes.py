@@ -33,12 +33,6 @@ def restack(volume, order, flips):
     return Volume(data.copy(), Grid(data.shape, affine))
 
 
-def moved(volume, shift_mm):
-    affine = volume.grid.affine.copy()
-    affine[:3, 3] += shift_mm
-    return Volume(volume.data, Grid(volume.grid.shape, affine))
-
-
 def positions(grid):
     return grid.to_mm(np.moveaxis(np.indices(grid.shape), 0, -1))
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from shapes import ORIENTATIONS, marker, moved, positions, restack
+from shapes import ORIENTATIONS, marker, positions, restack
 
 from hepatree import Grid, InputError, Volume
 from hepatree.prepare.resample import resample
@@ -36,12 +36,12 @@ def test_rounding_in_a_header_is_the_same_grid_but_a_tenth_of_a_voxel_is_not():
     rounded[0, 1] += 2e-8
     rounded[2, 2] += 2e-7
     assert grid.same_as(Grid(grid.shape, rounded))
-    assert not grid.same_as(moved(marker(), (0.07, 0, 0)).grid)
+    assert not grid.same_as(marker().moved((0.07, 0, 0)).grid)
 
 
 @pytest.mark.parametrize("empty", [False, True])
 def test_a_mask_far_from_its_image_is_refused_with_both_grids(empty):
-    far = moved(Volume(marker().data * (not empty), marker().grid), (500, 0, 0))
+    far = Volume(marker().data * (not empty), marker().grid).moved((500, 0, 0))
     with pytest.raises(InputError, match=r"Mask: .* x 469\.0 .* Image: .* x -31\.0"):
         far.matched_to(marker().grid)
 
@@ -85,9 +85,10 @@ def test_voxel_lists_and_boxes_do_not_depend_on_memory_order(order):
         ((4, 4, 4), np.diag([1, 1, 0, 1]), "invertible"),
         ((4, 4, 4), np.full((4, 4), np.nan), "finite"),
         ((2000, 2000, 2000), np.eye(4), "limit"),
+        ((200, 200, 200), np.diag([10, 10, 10, 1]), "spacing is wrong"),
         ((512, 512, 100), np.diag([700, 700, 1000, 1]), "spacing is wrong"),
     ],
 )
 def test_an_impossible_grid_is_refused(shape, affine, cause):
     with pytest.raises(InputError, match=cause):
-        Grid(shape, affine)
+        Grid(shape, affine).check_scan_size()

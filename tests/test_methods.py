@@ -7,6 +7,7 @@ from hepatree import InputError, Model, segment, train
 from hepatree.io.datasets import find_cases
 from hepatree.learning.methods import METHODS
 from hepatree.learning.presets import PRESETS
+from hepatree.learning.run import Checkpoint
 from hepatree.nets.model import bundled_model
 from hepatree.nets.network import Architecture, Family
 from hepatree.prepare.views import Target
@@ -78,3 +79,11 @@ def test_auto_is_the_default_and_starts_from_the_bundled_weights(data, tmp_path)
 def test_settings_that_do_not_go_together_are_refused(data, tmp_path, settings, cause):
     with pytest.raises(InputError, match=cause):
         train(data / "clean", tmp_path, **settings)
+
+
+@pytest.mark.parametrize("cases", [1, 2])
+def test_auto_goes_part_of_the_way_back_to_its_starting_weights(data, tmp_path, cases):
+    model = train(find_cases(data / "clean")[:cases], tmp_path, steps=2)
+    start = bundled_model(Target.VESSELS).network.encoder.stem.weight
+    trained = Checkpoint.load(tmp_path).state["student/network.encoder.stem.weight"]
+    assert torch.allclose(model.network.encoder.stem.weight - start, (trained - start) * cases / (cases + 2), atol=1e-7)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from monai import metrics as monai
 from scipy import ndimage
-from shapes import marker, moved, restack, rod, tube_case
+from shapes import marker, restack, rod, tube_case
 
 from hepatree import Case, Grid, InputError, Volume, evaluate
 from hepatree.metrics.overlap import centreline_dice, overlap
@@ -59,7 +59,7 @@ def test_cldice_ignores_width_and_counts_length():
 
 def test_an_empty_result_is_counted_and_makes_every_mean_worse():
     truth = tube_case(0)[2]
-    near, nothing = moved(truth, (0, 1.1, 0)), Volume(truth.data * 0, truth.grid)
+    near, nothing = truth.moved((0, 1.1, 0)), Volume(truth.data * 0, truth.grid)
     references = [Case(name, vessels=truth) for name in "ab"]
     good = evaluate([Case("a", vessels=near), Case("b", vessels=near)], references).mean.vessels
     missed = evaluate([Case("a", vessels=near), Case("b", vessels=nothing)], references).mean.vessels

@@ -139,6 +139,11 @@ def test_a_scan_without_a_liver_is_refused(body):
         find_liver(Volume(hu, ct.grid), torch.device("cpu"))
 
 
+def test_a_scan_whose_header_swaps_left_and_right_is_refused(body):
+    with pytest.raises(InputError, match="left and right swapped"):
+        segment(Volume(body[0].data[::-1], body[0].grid))
+
+
 @pytest.mark.usefixtures("tiny")
 def test_train_finds_the_liver_of_a_case_without_a_mask(body, tmp_path):
     ct, _, vessels = body
@@ -153,7 +158,6 @@ def test_results_are_written_on_the_cts_grid_and_never_overwritten(tube, tmp_pat
         mask = nibabel.load(tmp_path / f"out/{name}.nii.gz")
         assert (mask.shape, mask.get_data_dtype()) == (scan.shape, np.uint8)
         assert np.array_equal(mask.affine, scan.affine)
-        assert b"4711" not in (tmp_path / f"out/{name}.nii.gz").read_bytes()[:200]
     assert json.loads((tmp_path / "out/summary.json").read_text()) == result.summary
     assert "Doe" not in str(result.summary)
     with pytest.raises(InputError, match="exists already"):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 from filelock import FileLock
-from shapes import moved, tube_case
+from shapes import tube_case
 
 from hepatree import Case, InputError, Model, Volume, evaluate, read_volume, segment, train, write_volume
 from hepatree.io.datasets import find_cases
@@ -138,7 +138,7 @@ def test_every_problem_is_listed_before_training(data, tmp_path):
     root = tmp_path / "data"
     (root / "clean/case0/vessels.nii.gz").unlink()
     (root / "clean/case0/liver.nii.gz").write_bytes(b"")
-    write_volume(moved(tube_case(2)[2], (500, 0, 0)), root / "noisy/case2/vessels.nii.gz")
+    write_volume(tube_case(2)[2].moved((500, 0, 0)), root / "noisy/case2/vessels.nii.gz")
     (root / "noisy/case3/ct.nii.gz").unlink()
     with pytest.raises(InputError, match="4 problems") as raised:
         fit(root, tmp_path / "run", steps=1)

@@ -22,6 +22,7 @@ TREES = {"portal": PORTAL, "hepatic": HEPATIC}
 SAME_PLACE_MM = 0.01
 MAX_VOXELS = 600_000_000
 MAX_EXTENT_MM = 2500
+MAX_LITRES = 1500
 MIN_SHARE_INSIDE = 0.5
 
 
@@ -44,8 +45,12 @@ class Grid:
             raise InputError(f"the shape {self.shape} is past the limit of {MAX_VOXELS:,} voxels")
         if self.affine.shape != (4, 4) or not np.isfinite(self.affine).all() or self.voxel_ml < 1e-15:
             raise InputError(f"the affine is not a finite, invertible 4 × 4 matrix: {self.affine.tolist()}")
-        if self.extent_mm.max() > MAX_EXTENT_MM:
-            raise InputError(f"the volume is longer than {MAX_EXTENT_MM} mm, so its spacing is wrong: {self}")
+
+    def check_scan_size(self) -> None:
+        if self.extent_mm.max() > MAX_EXTENT_MM or self.extent_mm.prod() > MAX_LITRES * 1e6:
+            raise InputError(
+                f"it spans over {MAX_EXTENT_MM} mm or {MAX_LITRES} litres, so its spacing is wrong: {self}"
+            )
 
     @classmethod
     def upright(cls, shape: ArrayLike, spacing_mm: ArrayLike, origin_mm: ArrayLike = 0.0) -> Self:

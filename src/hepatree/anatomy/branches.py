@@ -150,7 +150,7 @@ def _smooth(points: Array, parents: Array) -> Array:
     children = np.flatnonzero(parents != NO_PARENT)
     links = sparse.csr_array((np.ones(len(children)), (children, parents[children])), shape=(len(points),) * 2)
     links = links + links.T
-    degree = np.asarray(links.sum(axis=1))[:, None]
+    degree: Array = np.asarray(links.sum(axis=1))[:, None]
     for _ in range(_SMOOTHING_ROUNDS):
         points = np.where(degree > 1, (points + links @ points) / (1 + degree), points)
     return points

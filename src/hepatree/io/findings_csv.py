@@ -28,7 +28,8 @@ def _inert(cell: object) -> object:
 
 def read_rejected(path: Path, ids: Collection[str]) -> set[str]:
     """Only `id` and `rejected` are read, and neither is a number, so no locale can change what they say."""
-    problems, marks = Problems(), {}
+    problems = Problems()
+    marks: dict[str, bool] = {}
     known = {each.lower(): each for each in ids}
     for line, name, mark in _rows(path):
         with problems.gather():

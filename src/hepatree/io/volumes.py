@@ -73,6 +73,7 @@ def link_volume(source: Source, folder: Path, role: str) -> None:
 def load_ct(source: Source) -> Volume:
     ct = _volume(source)
     with about(name_of(source, "the CT")):
+        ct.grid.check_scan_size()
         if min(ct.grid.shape) == 1:
             raise InputError(f"a 3D scan is needed, but this is a single slice of shape {ct.grid.shape}")
         if ct.data.dtype.kind == "f" and not np.isfinite([ct.data.min(), ct.data.max()]).all():

@@ -30,7 +30,8 @@ _ODD_BRANCH_WIDTH = 2.6
 _MAX_GAP_MM = 25
 _ROUND_ELONGATION = 2.0
 _DIM_SHARE = 0.3
-_WRONG_TREE_ODDS = 2.0
+# The model is more often wrong about the tree of a twig than about that of a large branch.
+_WRONG_TREE_ODDS, _WRONG_TREE_ODDS_IF_LARGE, _LARGE_PIECE_ML = 2.0, 0.7, 2.0
 
 
 def find_local_faults(ct: Volume, label: Volume, evidence: Evidence, found: Vessels, style: Style) -> list[Fault]:
@@ -140,9 +141,14 @@ def _wrong_trees(match: Match) -> list[Fault]:
         for rows in split_into_pieces(voxels):
             piece, share = voxels[rows], float(np.mean(verdicts[rows] == other))
             if share > 0.5:
-                around = label[tuple(Lattice(piece).coat().clip(0, np.array(label.shape) - 1).T)]
+                coat = tuple(Lattice(piece).coat().clip(0, np.array(label.shape) - 1).T)
+                around = label[coat]
+                # A vessel that leaves the liver may join its own tree outside.
+                has_outlet = np.count_nonzero(evidence.liver.data[coat] == 0) * match.label.grid.voxel_ml > _MIN_ML
                 grows_out_of_other = np.count_nonzero(around == other) > np.count_nonzero(around == tree)
-                if grows_out_of_other and odds_of(other, piece) > _WRONG_TREE_ODDS:
+                is_large = len(piece) * match.label.grid.voxel_ml > _LARGE_PIECE_ML
+                needed_odds = _WRONG_TREE_ODDS_IF_LARGE if is_large else _WRONG_TREE_ODDS
+                if grows_out_of_other and not has_outlet and odds_of(other, piece) > needed_odds:
                     faults.append(Fault(Kind.WRONG_TREE, piece, np.full(len(piece), other, np.uint8), 0.9 * share))
     return faults
 

@@ -28,7 +28,7 @@ class Match:
     @cached_property
     def drawn(self) -> Array:
         voxels = voxels_of(self.label.data)
-        return voxels[self.evidence.liver.data[tuple(voxels.T)] > 0]
+        return np.asarray(voxels[self.evidence.liver.data[tuple(voxels.T)] > 0])
 
     @cached_property
     def seen(self) -> Array:

@@ -4,14 +4,15 @@ import io
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from hepatree.prepare.resample import resample
 from hepatree.volume import Array, Grid, Volume, voxels_of
 
 _PIXELS = 200
 _FIELD_MM = 90
-_WINDOW_HU = (-20, 240)
-_LABEL, _CHANGE = (70, 220, 120), (255, 170, 30)
+_WINDOW_HU = (0, 300)
+_LABEL, _CHANGE = (40, 255, 90), (255, 130, 0)
 
 
 def snapshot(ct: Volume, label: Volume, voxels: Array, classes: Array, at_mm: Array) -> bytes:
@@ -34,7 +35,11 @@ def snapshot(ct: Volume, label: Volume, voxels: Array, classes: Array, at_mm: Ar
     panels[0][_outline(on_plane(before.data))] = _LABEL
     panels[1][_outline(on_plane(after))] = _LABEL
     panels[1][_outline(on_plane(change))] = _CHANGE
-    panels.append(_from_the_front(ct.grid.to_mm(voxels_of(label.data)), changed_mm, ct.grid.spacing_mm.max()))
+    panels.append(
+        _from_the_front(ct.grid.to_mm(voxels_of(label.data)), changed_mm, np.abs(ct.grid.affine[:3, :3]).sum(axis=1))
+    )
+    for panel in panels[1:]:
+        panel[-2:] = 255
     # As radiologists look: the patient's right on the left, and the front or the head at the top.
     picture = np.hstack([panel[::-1, ::-1].transpose(1, 0, 2) for panel in panels]).astype(np.uint8)
     Image.fromarray(picture).save(encoded := io.BytesIO(), "JPEG", quality=85, subsampling=0)
@@ -42,16 +47,16 @@ def snapshot(ct: Volume, label: Volume, voxels: Array, classes: Array, at_mm: Ar
 
 
 def _outline(mask: Array) -> Array:
-    padded = np.pad(mask, 1, mode="edge")
-    return np.asarray(mask & ~(padded[2:, 1:-1] & padded[:-2, 1:-1] & padded[1:-1, 2:] & padded[1:-1, :-2]))
+    return np.asarray(ndimage.maximum_filter(mask, 3) & ~ndimage.minimum_filter(mask, 2))
 
 
-def _from_the_front(label_mm: Array, changed_mm: Array, voxel_mm: float) -> Array:
+def _from_the_front(label_mm: Array, changed_mm: Array, voxel_mm: Array) -> Array:
     image = np.zeros((_PIXELS, _PIXELS, 3))
     everything = np.concatenate([label_mm, changed_mm])[:, ::2]
     middle, span = (everything.min(axis=0) + everything.max(axis=0)) / 2, np.ptp(everything, axis=0).max() + 20
     for points, colour in ((label_mm, np.multiply(_LABEL, 0.6)), (changed_mm, np.array(_CHANGE))):
-        for height in np.arange(0, voxel_mm, span / _PIXELS) - voxel_mm / 2:
-            pixels = ((points[:, ::2] - middle + np.array([0, height])) / span + 0.5) * _PIXELS
-            image[tuple(pixels.astype(int).clip(0, _PIXELS - 1).T)] = colour
+        pixels = ((points[:, ::2] - middle) / span + 0.5) * _PIXELS
+        shadow = np.zeros((_PIXELS, _PIXELS), dtype=bool)
+        shadow[tuple(pixels.astype(int).clip(0, _PIXELS - 1).T)] = True
+        image[ndimage.maximum_filter(shadow, np.ceil(voxel_mm[::2] / span * _PIXELS).astype(int).tolist())] = colour
     return image

@@ -217,7 +217,7 @@ def _digest(*parts: object) -> str:
 
 
 def _row(finding: Finding) -> list[object]:
-    place = finding.position_mm or [None] * 3
+    place = finding.position_mm or ("", "", "")
     return [
         finding.id,
         "",

@@ -55,7 +55,7 @@ def segment(
     finder = None if mask else bundled_model(Target.LIVER)
     with about(name_of(ct, "the CT")):
         check_hounsfield(scan)
-        mask = mask or find_liver(scan, where, finder)
+        mask = mask or find_liver(scan, where)
         found = Measured.of(find_vessels(scan, mask, model, where), scan, mask)
         check_enhancement(found, scan, model, where)
     result = Segmentation(found.vessels.labels, mask, summarise(found, model, finder))

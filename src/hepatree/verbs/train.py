@@ -63,7 +63,8 @@ def train(
     """
     run, where = Path(out), choose_device(device)
     asked = {"method": method, "preset": preset, "channels": channels, "seed": seed, "steps": steps, "minutes": minutes}
-    asked["start"] = str(start) if start in (SCRATCH, BUNDLED) else start and OTHER_MODEL
+    if start is not None:
+        asked["start"] = str(start) if start in (SCRATCH, BUNDLED) else OTHER_MODEL
     asked = {name: value for name, value in asked.items() if value is not None}
     checkpoint = Checkpoint.load(run) if resume else None
     settings = resumed_settings(checkpoint.settings, asked) if checkpoint else new_settings(asked)
