@@ -225,5 +225,7 @@ def main() -> None:
         app()
     except (InputError, FloatingPointError) as error:
         sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: out of memory")
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")

@@ -8,9 +8,9 @@ from scipy.sparse import csgraph
 from hepatree.anatomy.branches import pieces_of, touching_pairs
 from hepatree.volume import Array, Grid
 
-# A bridge may cross only voxels with at least these log odds of being vessel, a probability of 5%.
+# A bridge may cross only voxels with at least these log odds of being vessel, counted from the threshold.
 FAINT_ODDS = -3.0
-# In millimetres times the odds against: 12 mm at a probability of 27%, or 4 mm at 5%.
+# In millimetres times the odds against: about 12 mm at log odds of −1, or 4 mm at −3.
 _BRIDGE_BUDGET = 12.0
 _SPECK_ML = 0.2
 _PAPER_SPECK_SHARE = 0.001

@@ -41,15 +41,10 @@ def identify(cases: list[Case], labelled: bool, problems: Problems, quiet: bool)
         with problems.gather():
             if case.ct is None or (labelled and case.vessels is None):
                 raise InputError(f"case {case.name} has no {'CT' if case.ct is None else 'vessel labels'}")
-            ct = load_ct(case.ct).upright()
+            ct = load_ct(case.ct)
             masks = [load_liver(case.liver, ct.grid)] if case.liver else []
             masks += [load_vessels(case.vessels, ct.grid, case.meanings)] if case.vessels else []
-            scan, labels = hashlib.sha256(), hashlib.sha256()
-            for z in range(ct.grid.shape[2]):
-                scan.update(np.rint(ct.data[..., z]).astype(np.int16).tobytes())
-                for mask in masks:
-                    labels.update(mask.data[..., z].tobytes())
-            scanned.append(Scanned(case, scan.hexdigest()[:16], labels.hexdigest()[:16]))
+            scanned.append(Scanned(case, scan_digest(ct), "".join(map(scan_digest, masks))))
     return scanned
 
 

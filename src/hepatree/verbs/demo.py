@@ -19,7 +19,7 @@ from hepatree.verbs.train import train
 
 _ROLES = ("clean", "clean", "noisy", "noisy", "noisy", "noisy", "test")
 _NOISE = LabelNoise(missing=0.5, false=0.1)
-_SEED = 1
+_SEED = 200
 
 
 @dataclass(frozen=True)
