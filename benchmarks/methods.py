@@ -12,7 +12,8 @@ from splits import SPLITS, compare_all, split
 import hepatree
 
 CEILING = "ceiling"  # supervised, with the true labels of the noisy cases too
-METHODS = f"supervised,mix,mean-teacher,cps,mtcl,dc-multi-cl,bundled,auto:scratch,auto:clean-only,auto,{CEILING}"
+METHODS = "supervised,mix,mean-teacher,cps,mtcl,dc-multi-cl,bundled,auto:scratch,auto:clean-only,auto"
+METHODS += f",{CEILING},{CEILING}:bundled"
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -28,16 +29,18 @@ if __name__ == "__main__":
     for name in SPLITS:
         sets = split(given.cases, name)
         shared = {"test": sets["test"], "seeds": given.seeds, "minutes": given.minutes}
-        if others := [method for method in methods if method != CEILING]:
+        ceilings = [method.replace(CEILING, "supervised") for method in methods if method.startswith(CEILING)]
+        if others := [method for method in methods if not method.startswith(CEILING)]:
             data = {"clean": sets["clean"], "noisy": sets["noisy"]}
             comparisons.append({**shared, **data, "methods": others, "out": given.out / name})
-        if CEILING in methods:
+        if ceilings:
             data = {"clean": sets["clean"] + sets["truth"]}
-            comparisons.append({**shared, **data, "methods": ["supervised"], "out": given.out / f"{name}-{CEILING}"})
+            comparisons.append({**shared, **data, "methods": ceilings, "out": given.out / f"{name}-{CEILING}"})
 
     records = []
     for comparison, results in zip(comparisons, compare_all(comparisons, given.jobs), strict=True):
-        records += results if "noisy" in comparison else [{**record, "method": CEILING} for record in results]
+        renamed = [{**record, "method": record["method"].replace("supervised", CEILING)} for record in results]
+        records += results if "noisy" in comparison else renamed
     leaderboard = hepatree.Leaderboard(sorted(records, key=lambda record: methods.index(record["method"])))
     leaderboard.save(given.out)
     print(leaderboard.as_markdown())

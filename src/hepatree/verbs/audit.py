@@ -179,7 +179,11 @@ class _Auditor:
         sizes = np.bincount(Edits.of(faults, evidence.liver, original, case.meanings).fault, minlength=len(faults))
         faults = [fault for fault, size in zip(faults, sizes, strict=True) if size or fault.kind.is_whole_case]
         edits = Edits.of(faults, evidence.liver, original, case.meanings)
-        findings = [_finding(f"F{_digest(source, n)}", case, fault, evidence) for n, fault in enumerate(faults)]
+        # An id follows from the repair itself, so that one audit's review cannot be applied to another.
+        findings = [
+            _finding(f"F{_digest(source, n, fault.voxels.tobytes())}", case, fault, evidence)
+            for n, fault in enumerate(faults)
+        ]
         record = CaseRecord(case.name, source, _noise(label, repaired(label, faults), evidence.liver), findings)
         with atomic_folder(self.folder / case.name) as folder:
             link_volume(case.ct, folder, "ct")
