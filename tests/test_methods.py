@@ -81,9 +81,9 @@ def test_settings_that_do_not_go_together_are_refused(data, tmp_path, settings, 
         train(data / "clean", tmp_path, **settings)
 
 
-@pytest.mark.parametrize("cases", [1, 2])
-def test_auto_goes_part_of_the_way_back_to_its_starting_weights(data, tmp_path, cases):
-    model = train(find_cases(data / "clean")[:cases], tmp_path, steps=2)
+@pytest.mark.parametrize(("cases", "share"), [(2, 0.5), (9, 0.6)])
+def test_auto_goes_part_of_the_way_back_to_its_starting_weights(data, tmp_path, cases, share):
+    model = train(find_cases(data / "clean")[:1] * cases, tmp_path, steps=2)
     start = bundled_model(Target.VESSELS).network.encoder.stem.weight
     trained = Checkpoint.load(tmp_path).state["student/network.encoder.stem.weight"]
-    assert torch.allclose(model.network.encoder.stem.weight - start, (trained - start) * cases / (cases + 2), atol=1e-7)
+    assert torch.allclose(model.network.encoder.stem.weight - start, (trained - start) * share, atol=1e-7)

@@ -57,7 +57,8 @@ class Method:
     pyramid: bool = False
     auxiliaries: int = 0
     architecture: Architecture | None = None  # A 2D network in place of the preset's.
-    # The model is the mean of the starting weights, counted as this many clean cases, and the trained ones.
+    # The model is a mean of the trained weights and the starting ones, which count as this many clean cases,
+    # but never for more than half.
     start_weighs: float = 0
 
 
@@ -95,7 +96,7 @@ METHODS = {
         {supervised: constant(1), label_as_evidence: after(0.1, 0.5)},
         Needs.WHATEVER_IS_GIVEN,
         Partner.TEACHER,
-        start_weighs=2,
+        start_weighs=6,
     ),
     "supervised": Method({supervised: constant(1)}),
     "huang": Method({weighted_dice: constant(1)}),

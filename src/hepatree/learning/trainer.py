@@ -82,7 +82,7 @@ class Trainer:
         network = deepcopy(self.student.network)
         if self.start is not None:
             cases = len(self.pools[Role.CLEAN].cases)
-            follow(network, self.start, decay=cases / (cases + self.method.start_weighs))
+            follow(network, self.start, decay=max(cases / (cases + self.method.start_weighs), 0.5))
         return network.cpu().eval()
 
     def state_dict(self) -> dict[str, Tensor]:
