@@ -74,6 +74,11 @@ class Grid:
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
 
     @property
+    def patient_axes(self) -> list[int]:
+        """For x, y and z, the array axis that runs nearest to it."""
+        return [int(axis) for axis in np.abs(self.affine[:3, :3] / self.spacing_mm).argmax(axis=1)]
+
+    @property
     def extent_mm(self) -> Array:
         return self.spacing_mm * self.shape
 

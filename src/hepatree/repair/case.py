@@ -16,7 +16,7 @@ def width_of(label: Volume, evidence: Evidence) -> float | None:
     found = evidence.vessels
     if not (label.data.any() and found.labels.data.any()) or find_misplacement(label, found):
         return None
-    return Match(label, evidence, found).width
+    return Match(label, evidence).width
 
 
 def find_faults(ct: Volume, label: Volume, evidence: Evidence, style: Style) -> list[Fault]:
@@ -33,9 +33,9 @@ def find_faults(ct: Volume, label: Volume, evidence: Evidence, style: Style) -> 
     if whole is None and style.two_trees and evidence.two_trees:
         whole = find_swap(label, found)
     if whole is None:
-        return find_local_faults(ct, label, evidence, found, style)
+        return find_local_faults(ct, label, evidence, style)
     mended = whole.restored
     if whole.kind is not Kind.UNRELATED:
-        mended = repaired(mended, find_local_faults(ct, mended, evidence, found, style))
+        mended = repaired(mended, find_local_faults(ct, mended, evidence, style))
     voxels = voxels_of(mended.data != label.data)
     return [Fault(whole.kind, voxels, mended.data[tuple(voxels.T)], whole.confidence, whole.note)]

@@ -13,7 +13,7 @@ from scipy.special import expit
 from hepatree.anatomy.branches import point_index, split_into_pieces
 from hepatree.anatomy.connect import FAINT_ODDS
 from hepatree.anatomy.skeleton import Lattice
-from hepatree.inference.vessels import Evidence, Vessels
+from hepatree.inference.vessels import Evidence
 from hepatree.prepare.views import liver_median_hu
 from hepatree.repair.faults import Fault, Kind, Style
 from hepatree.repair.match import Match
@@ -34,7 +34,7 @@ _DIM_SHARE = 0.3
 _WRONG_TREE_ODDS, _WRONG_TREE_ODDS_IF_LARGE, _LARGE_PIECE_ML = 2.0, 0.7, 2.0
 
 
-def find_local_faults(ct: Volume, label: Volume, evidence: Evidence, found: Vessels, style: Style) -> list[Fault]:
+def find_local_faults(ct: Volume, label: Volume, evidence: Evidence, style: Style) -> list[Fault]:
     """Each voxel belongs to one fault at most, so any of them can be rejected without the others."""
     claimed = np.zeros_like(label.data, dtype=bool)
     faults: list[Fault] = []
@@ -48,10 +48,10 @@ def find_local_faults(ct: Volume, label: Volume, evidence: Evidence, found: Vess
                 claimed[tuple(fault.voxels.T)] = True
         return repaired(label, faults)
 
-    mended = accept(_false_blobs(ct, Match(label, evidence, found)))
+    mended = accept(_false_blobs(ct, Match(label, evidence)))
     if style.two_trees and evidence.two_trees:
-        mended = accept(_wrong_trees(Match(mended, evidence, found)))
-    match = Match(mended, evidence, found)
+        mended = accept(_wrong_trees(Match(mended, evidence)))
+    match = Match(mended, evidence)
     # What all labels of a set share is the set's habit, and may be a fault. What this label differs
     # by is how this scan's vessels look to an annotator, and the repair follows it.
     too_thick = style.width > _USUAL_WIDTHS[1]

@@ -23,7 +23,10 @@ class Match:
 
     label: Volume
     evidence: Evidence
-    found: Vessels
+
+    @property
+    def found(self) -> Vessels:
+        return self.evidence.vessels
 
     @cached_property
     def drawn(self) -> Array:
@@ -85,5 +88,4 @@ class Match:
         said = self.label.data[self.label.grid.nearest_voxels(places)]
         trees = np.select([said == PORTAL, said == HEPATIC], [-_SURE_ODDS, _SURE_ODDS], evidence.hepatic_odds / 2)
         restyled = replace(evidence, odds=evidence.odds + shift, hepatic_odds=trees, two_trees=two_trees)
-        vessels = restyled.vessels
-        return Match(self.label, restyled, vessels) if vessels.labels.data.any() else self
+        return Match(self.label, restyled) if restyled.vessels.labels.data.any() else self

@@ -62,11 +62,10 @@ def _fit(label: Volume, found: Volume) -> float:
 
 def _mirror_images(label: Volume) -> list[tuple[Kind, Volume, str]]:
     """A converter that gets an axis wrong flips the array within its grid."""
-    array_axis = np.abs(label.grid.affine[:3, :3] / label.grid.spacing_mm).argmax(axis=1)
     return [
         (
             Kind.MIRRORED,
-            Volume(np.flip(label.data, tuple({int(array_axis[n]) for n in axes})), label.grid),
+            Volume(np.flip(label.data, tuple({label.grid.patient_axes[n] for n in axes})), label.grid),
             f"flipped {words}",
         )
         for axes, words in _MIRRORS.items()

@@ -204,9 +204,8 @@ def _finding(name: str, case: Case, fault: Fault, evidence: Evidence) -> Finding
     places = grid.to_mm(fault.voxels) if len(fault.voxels) else grid.corners_mm.mean(axis=0, keepdims=True)
     sureness = evidence.odds_at(places) * (np.where(fault.classes > 0, 1, -1) if len(fault.voxels) else 1)
     place = places[(sureness - 0.1 * np.linalg.norm(places - places.mean(axis=0), axis=1)).argmax()]
-    axis = int(np.abs(grid.affine[2, :3] / grid.spacing_mm).argmax())
     size_ml, confidence = round(len(fault.voxels) * grid.voxel_ml, 3), round(float(fault.confidence), 3)
-    slice_index = round(float(grid.to_index(place)[axis]))
+    slice_index = round(float(grid.to_index(place)[grid.patient_axes[2]]))
     return Finding(name, case.name, fault.kind, place.round(1).tolist(), slice_index, size_ml, confidence, fault.note)
 
 

@@ -83,12 +83,10 @@ def train(
         data = {str(role): [case.digest for case in cases[role]] for role in cases}
         if checkpoint and checkpoint.data != data:
             raise InputError(f"{run} was trained on other cases or labels than these, so it cannot go on with them")
-        origin = checkpoint or first
-        classes = (
-            origin.classes if origin else 3 if any(case.has_trees for role in cases for case in cases[role]) else 2
-        )
         pools = {role: Pool(cases[role], scratch / role) for role in cases}
-        if classes < max(pool.classes for pool in pools.values()):
+        labelled_classes, origin = max(pool.classes for pool in pools.values()), checkpoint or first
+        classes = origin.classes if origin else labelled_classes
+        if classes < labelled_classes:
             raise InputError("--start: that model does not tell the trees apart, but these labels do")
         trainer = Trainer(
             plan.method, plan.preset, pools, classes, settings.seed, where, first, settings.start == SCRATCH
