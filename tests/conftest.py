@@ -1,3 +1,4 @@
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +7,7 @@ import torch
 from shapes import PLAIN_LOOK, tube_case
 
 from hepatree import Case
+from hepatree.cli import main
 from hepatree.learning.presets import PRESETS
 from hepatree.nets.network import Architecture
 from hepatree.phantom.scanner import make_phantom
@@ -43,3 +45,16 @@ def tiny(monkeypatch):
     """Make the default preset small enough to train in a moment."""
     small = replace(PRESETS["fast"], architecture=Architecture((16, 16, 16, 16), places=3), patch=(48, 32, 32))
     monkeypatch.setitem(PRESETS, "fast", small)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run the command. Returns its exit code or message, and what it printed as its result."""
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["hepatree", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, capsys.readouterr().out
+
+    return command

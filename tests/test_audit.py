@@ -2,13 +2,12 @@ import csv
 import hashlib
 import io
 import json
-import os
 import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from browser import run_on
 from scipy import ndimage
 from shapes import positions, restack, tube_case
 
@@ -296,23 +295,11 @@ def test_the_report_of_300_cases_is_small_and_works_in_a_browser(audited, tmp_pa
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len(page) < 8e6
     assert "http" not in page.replace(";base64,", "\0").split("\0")[0]
-    probe = """<script>
+    probe = """
         const box = document.getElementById("filter"), picture = document.images[0];
         box.value = "patient007"; box.dispatchEvent(new Event("input")); picture.loading = "eager";
-        picture.decode().then(() => document.title = `${document.querySelectorAll("tbody tr:not([hidden])").length} of `
-            + `${document.querySelectorAll("tbody tr").length}, ${picture.naturalWidth} wide`);
-    </script>"""
-    (tmp_path / "probe.html").write_text(page + probe, encoding="utf-8")
-    flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"
-    flags += " --disable-sync --disable-quic --virtual-time-budget=5000 --dump-dom"
-    flags += " --no-sandbox" if hasattr(os, "geteuid") and os.geteuid() == 0 else ""
-    command = [
-        "chromium",
-        *flags.split(),
-        f"--user-data-dir={tmp_path / 'profile'}",
-        (tmp_path / "probe.html").as_uri(),
-    ]
-    assert (
-        "<title>1 of 300, 600 wide</title>"
-        in subprocess.run(command, capture_output=True, text=True, timeout=90).stdout
-    )
+        await picture.decode();
+        const count = rows => document.querySelectorAll(rows).length;
+        return [count("tbody tr:not([hidden])"), count("tbody tr"), picture.naturalWidth];
+    """
+    assert run_on(page, probe, tmp_path) == [1, 300, 600]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hepatree.verbs.phantoms import phantoms as phantoms
     from hepatree.verbs.segment import Segmentation as Segmentation
     from hepatree.verbs.segment import segment as segment
-    from hepatree.verbs.segment import segment_many as segment_many
+    from hepatree.verbs.segment_many import segment_many as segment_many
     from hepatree.verbs.train import train as train
     from hepatree.volume import Grid as Grid
     from hepatree.volume import Volume as Volume
@@ -44,7 +44,7 @@ _HOMES = {
     "phantoms": "verbs.phantoms",
     "read_volume": "io.volumes",
     "segment": "verbs.segment",
-    "segment_many": "verbs.segment",
+    "segment_many": "verbs.segment_many",
     "train": "verbs.train",
     "write_volume": "io.volumes",
 }

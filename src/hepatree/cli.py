@@ -3,14 +3,15 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import hepatree
-from hepatree.errors import InputError
-from hepatree.report.text import score_table, summary_lines
+from hepatree.errors import InputError, in_words
+from hepatree.report.text import Outcome, batch_table, score_table, summary_lines
+from hepatree.team import Team
 
 app = typer.Typer(
     help="Portal and hepatic vein trees from liver CT. Research software, not a medical device.",
@@ -47,27 +48,41 @@ def _options(
 
 @app.command()
 def segment(
-    scans: Annotated[list[Path], Argument(metavar="CT...", help="NIfTI files, or data sets.")],
+    scans: Annotated[
+        list[Path], Argument(metavar="CT...", help="DICOM folders or zips, NIfTI, NRRD or MHA files, or data sets.")
+    ],
     out: Out,
     liver: Annotated[Path | None, Option(metavar="MASK", help="The CT's liver mask.  [default: find it]")] = None,
     model: Annotated[Path | None, Option(metavar="RUN", help="A run of train.  [default: the bundled model]")] = None,
+    series: Annotated[str | None, Option(metavar="N", help="The volume to take from a DICOM export.")] = None,
+    also: Annotated[
+        list[str] | None, Option(metavar="mesh,seg,centrelines", help="Write STL and GLB, a DICOM SEG, or branches.")
+    ] = None,
+    no_report: Annotated[bool, Option("--no-report", help="Leave out report.html and preview.png.")] = False,
     device: Device = None,
 ) -> None:
     """Find the liver and both vessel trees in CT scans."""
-    if len(scans) == 1 and not scans[0].is_dir():
-        result = hepatree.segment(scans[0], out, liver=liver, model=model, device=device)
-        print(summary_lines(str(out), result.summary))
+    from hepatree.verbs.segment_many import Earlier, is_data_set
+
+    team = Team.join()
+    options: dict[str, Any] = {"model": model, "series": series, "also": also or (), "report": not no_report}
+    if len(scans) == 1 and not is_data_set(scans[0]):
+        summary = team.lead(lambda: hepatree.segment(scans[0], out, liver=liver, device=device, **options).summary)
+        _show(summary_lines(str(out), summary))
         return
     if liver is not None:
-        raise InputError("--liver goes with one CT file. In a data set, put liver.nii.gz beside each ct.nii.gz")
-    failed = []
-    for name, outcome in hepatree.segment_many(scans, out, model=model, device=device):
+        raise InputError("--liver goes with one CT. In a data set, put liver.nii.gz beside each ct.nii.gz")
+    rows: list[Outcome] = []
+    for name, outcome in hepatree.segment_many(scans, out, device=device, **options):
         if isinstance(outcome, InputError):
-            failed.append(name)
+            rows.append(Outcome(name, "failed", None))
             print(f"Error: {outcome}", file=sys.stderr)
         else:
-            print(summary_lines(str(out / name), outcome.summary), flush=True)
-    if failed:
+            rows.append(Outcome(name, "skipped" if isinstance(outcome, Earlier) else "done", outcome.summary))
+            print(summary_lines(str(out / name), outcome.summary), file=sys.stderr)
+    rows = sorted((row for share in team.gather(rows) for row in share), key=lambda row: row.case)
+    _show(batch_table(rows))
+    if failed := [row.case for row in rows if row.summary is None]:
         raise InputError(f"not segmented: {', '.join(failed)}")
 
 
@@ -115,7 +130,7 @@ def train(
         cache=cache,
         device=device,
     )
-    print(f"{out / 'model.safetensors'}: {model.name}, {model.training['steps_taken']} steps")
+    _show(f"{out / 'model.safetensors'}: {model.name}, {model.training['steps_taken']} steps")
 
 
 @app.command()
@@ -148,7 +163,7 @@ def compare(
         minutes=minutes,
         device=device,
     )
-    print(leaderboard.as_markdown())
+    _show(leaderboard.as_markdown())
 
 
 @app.command()
@@ -162,10 +177,10 @@ def audit(
 ) -> None:
     """Find and repair wrong labels."""
     result = hepatree.audit(noisy, out, clean=clean, model=model, minutes=minutes, device=device)
-    print(f"{len(result.records)} cases: {result.noise}. {len(result.findings)} findings: see {out / 'report.html'}")
+    _show(f"{len(result.records)} cases: {result.noise}. {len(result.findings)} findings: see {out / 'report.html'}")
     for record in result.cases:
         if fault := record.whole_case_fault:
-            print(f"{record.case}: {fault.kind} ({fault.note})")
+            _show(f"{record.case}: {fault.kind} ({fault.note})")
     if skipped := [record.case for record in result.records if record.noise is None]:
         raise InputError(f"not audited: {', '.join(skipped)}")
 
@@ -220,12 +235,16 @@ def demo(
     print(f"Picture: {result.picture}")
 
 
+def _show(result: str) -> None:
+    """Under torchrun every process has the result, and the first prints it."""
+    if Team.join().leads:
+        print(result, flush=True)
+
+
 def main() -> None:
     try:
         app()
-    except (InputError, FloatingPointError) as error:
-        sys.exit(f"Error: {error}")
-    except MemoryError:
-        sys.exit("Error: out of memory")
-    except OSError as error:
-        sys.exit(f"Error: {error.filename}: {error.strerror}" if error.filename else f"Error: {error}")
+    except Exception as error:
+        if (words := in_words(error)) is None:
+            raise
+        sys.exit(f"Error: {words}")

@@ -44,3 +44,15 @@ class Problems:
             raise ManyProblems(self.messages)
         if self.messages:
             raise InputError(self.messages[0])
+
+
+def in_words(error: BaseException) -> str | None:
+    """One line for a failure that a user can do something about. None for a fault of ours."""
+    if isinstance(error, InputError | FloatingPointError):
+        return str(error)
+    # torch reports a failed allocation as a RuntimeError.
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in ("allocate memory", "out of memory")):
+        return "out of memory"
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    return None

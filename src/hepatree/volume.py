@@ -24,6 +24,8 @@ MAX_VOXELS = 600_000_000
 MAX_EXTENT_MM = 2500
 MAX_LITRES = 1500
 MIN_SHARE_INSIDE = 0.5
+# Multiplying by this turns RAS+ into the LPS of DICOM, ITK and mesh files, and back.
+LPS = np.array([-1.0, -1.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,13 @@ class Grid:
         affine = np.diag([*np.broadcast_to(spacing_mm, 3), 1.0])
         affine[:3, 3] = origin_mm
         return cls(tuple(np.asarray(shape)), affine)
+
+    @classmethod
+    def from_lps(cls, shape: tuple[int, ...], steps: Array, origin: ArrayLike, header: Any = None) -> Self:
+        """`steps` has a row for each axis. Rounded as NIfTI would store it, so that both give the same results."""
+        affine = np.eye(4, dtype=np.float32)
+        affine[:3] = np.column_stack([*steps, origin]) * LPS[:, None]
+        return cls(shape, affine, header)
 
     @classmethod
     def around(cls, points_mm: Array, spacing_mm: ArrayLike, margin_mm: float = 0.0, multiple: int = 1) -> Self:
@@ -109,6 +118,10 @@ class Grid:
         indices = self.to_index(points_mm)
         return np.asarray(((indices >= -0.5) & (indices <= np.array(self.shape) - 0.5)).all(axis=-1))
 
+    def overlaps(self, other: "Grid") -> bool:
+        """Whether one holds the middle of the other."""
+        return bool(self.holds(other.corners_mm.mean(axis=0)) or other.holds(self.corners_mm.mean(axis=0)))
+
     def same_as(self, other: "Grid") -> bool:
         apart_mm = np.linalg.norm(self.corners_mm - other.corners_mm, axis=1).max()
         return self.shape == other.shape and bool(apart_mm < SAME_PLACE_MM)
@@ -135,6 +148,11 @@ class Grid:
         low = np.floor(corners.min(axis=0)).astype(int).clip(0, np.array(self.shape) - 1)
         high = np.ceil(corners.max(axis=0) + 1).astype(int).clip(low + 1, self.shape)
         return tuple(map(slice, low.tolist(), high.tolist()))
+
+    def extended_over(self, other: "Grid") -> "Grid":
+        """The same lattice, grown until it holds the other grid too."""
+        corners = np.concatenate([self.to_index(other.corners_mm).round().astype(int), self.corner_indices])
+        return self.crop(tuple(map(slice, corners.min(axis=0), corners.max(axis=0) + 1)))
 
     def crop(self, box: Box) -> "Grid":
         affine = self.affine.copy()
@@ -178,9 +196,12 @@ class Volume:
             affine[:, axis] *= -1
         return Volume(data, Grid(data.shape, affine))
 
-    def labels_on(self, grid: Grid) -> "Volume":
-        """Give each voxel of `grid` the label at its place in the patient, and 0 beyond this volume."""
-        if self.grid.same_as(grid):
+    def labels_on(self, grid: Grid, planes_at: Array | None = None) -> "Volume":
+        """Give each voxel of `grid` the label at its place in the patient, and 0 beyond this volume.
+
+        On a parallel grid, `planes_at` looks each plane up at another index of the last axis.
+        """
+        if planes_at is None and self.grid.same_as(grid):
             return Volume(self.data, grid)
         axes = grid.parallel_axes(self.grid)
         if axes is None:
@@ -191,6 +212,8 @@ class Volume:
             return Volume(moved, grid)
         data = self.data.transpose([axis for axis, _ in axes])
         for n, (_, indices) in enumerate(axes):
+            if n == 2 and planes_at is not None:
+                indices = np.interp(planes_at, np.arange(len(indices)), indices)
             # A tie goes the same way in the patient, whichever way the axis is stored.
             nearest = np.floor(indices + 0.5 + 1e-3 * np.sign(indices[-1] - indices[0])).astype(int)
             beyond = (nearest < 0) | (nearest >= data.shape[n])
@@ -206,7 +229,7 @@ class Volume:
         if len(marked):
             fits = grid.holds(self.grid.to_mm(marked[:: len(marked) // 50_000 + 1])).mean() >= MIN_SHARE_INSIDE
         else:
-            fits = grid.holds(self.grid.corners_mm.mean(axis=0)) or self.grid.holds(grid.corners_mm.mean(axis=0))
+            fits = grid.overlaps(self.grid)
         if not fits:
             raise InputError(f"the mask lies mostly outside its image. Mask: {self.grid}. Image: {grid}")
         return self.labels_on(grid)

@@ -34,7 +34,7 @@ class BranchGraph:
         centre = thin(voxels)
         points = grid.to_mm(voxels[centre])
         radii = point_index(grid.to_mm(Lattice(voxels).coat())).query(points)[0] - _WALL_OFFSET * grid.spacing_mm.min()
-        order, parents = _spanning_forest(voxels[centre], points, radii)
+        order, parents = _spanning_forest(*touching_pairs(voxels[centre]), points, radii)
         rough = cls(points[order], radii[order], parents)
         pruned = rough.only(~rough._spurs()[rough.branch_of_point])
         return cls(_smooth(pruned.points_mm, pruned.parents), pruned.radii_mm, pruned.parents)
@@ -43,6 +43,14 @@ class BranchGraph:
         """The graph of some points. A point that loses its parent becomes a root."""
         renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, NO_PARENT), NO_PARENT)
         return BranchGraph(self.points_mm[kept], self.radii_mm[kept], renumbered[self.parents[kept]])
+
+    def rooted(self) -> "BranchGraph":
+        """Root each piece at its own widest point again, after `only` has cut it from the rest."""
+        if not len(self.parents):
+            return self
+        children = np.flatnonzero(self.parents != NO_PARENT)
+        order, parents = _spanning_forest(children, self.parents[children], self.points_mm, self.radii_mm)
+        return BranchGraph(self.points_mm[order], self.radii_mm[order], parents)
 
     def nearest_points(self, places_mm: Array) -> Array:
         return np.asarray(point_index(self.points_mm).query(places_mm, workers=-1)[1])
@@ -53,6 +61,17 @@ class BranchGraph:
         count = int(np.linalg.norm(towards, axis=1).max(initial=0) / step_mm) + 1
         places = self.points_mm[:, None] + towards[:, None] * (np.arange(count) / count)[:, None]
         return places.reshape(-1, 3), np.arange(len(towards)).repeat(count)
+
+    def path(self, branch: int) -> Array:
+        """A branch's points in order, from the fork that it leaves. One with a root in its middle runs end to end."""
+        own = np.flatnonzero(self.branch_of_point == branch)
+        arms = []
+        for tip in np.setdiff1d(own, self.parents[own]):
+            arms.append([tip])
+            while arms[-1][-1] != own[0]:
+                arms[-1].append(self.parents[arms[-1][-1]])
+        before = arms[1][:-1] if len(arms) > 1 else [fork for fork in [self.parents[own[0]]] if fork != NO_PARENT]
+        return np.array([*before, *arms[0][::-1]])
 
     @cached_property
     def branch_of_point(self) -> Array:
@@ -114,10 +133,9 @@ def point_index(points: Array) -> "KDTree":
     return KDTree(points, balanced_tree=False, compact_nodes=False)
 
 
-def _spanning_forest(voxels: Array, points: Array, radii: Array) -> tuple[Array, Array]:
+def _spanning_forest(first: Array, second: Array, points: Array, radii: Array) -> tuple[Array, Array]:
     """The points in an order with parents first, and each one's parent in that order. Loops open where thinnest."""
-    count = len(voxels)
-    first, second = touching_pairs(voxels)
+    count = len(points)
     cost = np.linalg.norm(points[first] - points[second], axis=1) / (radii[first] + radii[second])
     # One extra node, dear to reach and cheapest from the widest point, roots every piece in a single search.
     to_hub = cost.max(initial=1) + 1 + 1 / radii

@@ -9,6 +9,7 @@ import torch
 from hepatree import __version__
 from hepatree.errors import InputError
 from hepatree.inference.vessels import Vessels, find_vessels
+from hepatree.io.volumes import notes_on
 from hepatree.nets.model import Model, bundled_model
 from hepatree.prepare.views import Target, liver_median_hu
 from hepatree.volume import TREES, Array, Volume
@@ -78,7 +79,7 @@ def _sign_of_no_enhancement(result: Measured) -> str | None:
 
 
 def summarise(result: Measured, model: Model, liver_model: Model | None) -> dict[str, Any]:
-    """Nothing here comes from a file's name or header, so it cannot identify a patient."""
+    """Nothing here comes from a file's name or its header's text, so it cannot identify a patient."""
     vessels = result.vessels
     labels = vessels.labels.crop(vessels.box)
     trees = {}
@@ -93,7 +94,8 @@ def summarise(result: Measured, model: Model, liver_model: Model | None) -> dict
             "contrast_hu": result.contrast_hu(points),
         }
     cut_sides = _cut_sides(result.liver)
-    warnings = [
+    warnings = notes_on(result.liver.grid)
+    warnings += [
         f"The liver is cut off by the scan's edge at the {side}, so volumes and lengths are too low."
         for side in cut_sides
     ]

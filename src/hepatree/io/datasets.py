@@ -1,4 +1,4 @@
-"""Finding the cases of a data set: our own layout, and that of MSD and nnU-Net."""
+"""The cases of a data set: in our own layout, that of MSD and nnU-Net, or that of 3D-IRCADb."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from hepatree.errors import InputError
+from hepatree.errors import InputError, Problems, about
+from hepatree.io import nifti
+from hepatree.io.archives import is_zip
 from hepatree.io.dataset_json import read_meanings
 from hepatree.io.files import PathLike
-from hepatree.io.volumes import Source, load_vessels, volume_stem
-from hepatree.volume import HEPATIC
+from hepatree.io.ircadb import patients_in
+from hepatree.io.volumes import (
+    IMAGE_SUFFIXES,
+    Labels,
+    Source,
+    load_ct,
+    load_liver,
+    load_vessels,
+    name_of,
+    volume_stem,
+)
+from hepatree.volume import HEPATIC, Volume
 
 
 @dataclass(frozen=True)
@@ -21,7 +33,7 @@ class Case:
     name: str
     ct: Source | None = None
     liver: Source | None = None
-    vessels: Source | None = None
+    vessels: Labels | None = None
     # From the values in `vessels` to ours, where the data set has its own.
     meanings: Mapping[int, int] | None = None
 
@@ -38,15 +50,47 @@ def find_cases(data_set: DataSet) -> list[Case]:
             raise InputError("the list of cases is empty")
         return list(data_set)
     folder = Path(data_set)
+    if cases := cases_in(folder):
+        return cases
     if not folder.is_dir():
         raise InputError(f"{folder}: {'a data set is a folder, not a file' if folder.exists() else 'no such folder'}")
-    cases = _decathlon_cases(folder) if (folder / "imagesTr").is_dir() else _own_cases(folder)
-    if not cases:
-        raise InputError(
-            f"{folder}: no cases found. Looked for <case>/ct.nii.gz, liver.nii.gz and vessels.nii.gz, "
-            "and for imagesTr/<case>.nii.gz or <case>_0000.nii.gz (each also as .nii)"
-        )
-    return cases
+    raise InputError(
+        f"{folder}: no cases found. Looked for <case>/ct.nii.gz, liver.nii.gz and vessels.nii.gz, for "
+        "imagesTr/<case>.nii.gz or <case>_0000.nii.gz (each also in other formats), and for <patient>/PATIENT_DICOM"
+    )
+
+
+def cases_in(path: Path) -> list[Case]:
+    """There are none if the path is no data set: it may be one volume, such as a folder of DICOM files."""
+    if (path / "imagesTr").is_dir():
+        return _decathlon_cases(path)
+    if path.is_dir() and (cases := _own_cases(path)):
+        return cases
+    return _ircadb_cases(path) if path.is_dir() or (is_zip(path) and path.exists()) else []
+
+
+def read_case(case: Case, labelled: bool, needs_liver: bool = False) -> tuple[Volume, Volume | None, Volume | None]:
+    """The CT, and on its grid the liver and, if `labelled`, the vessels. All that is wrong is raised at once."""
+    problems = Problems()
+    ct = liver = vessels = None
+    subject = f"case {case.name} ({name_of(case.ct or case.vessels or case.liver or case.name, 'in memory')})"
+    with problems.gather():
+        if case.ct is None:
+            raise InputError(f"{subject} has no CT")
+        ct = load_ct(case.ct)
+    with problems.gather():
+        if case.liver is not None:
+            liver = load_liver(case.liver, ct.grid if ct else None)
+        elif needs_liver:
+            raise InputError(f"{subject} has no liver mask")
+    if labelled:
+        with problems.gather():
+            if case.vessels is None:
+                raise InputError(f"{subject} has no vessel labels")
+            vessels = load_vessels(case.vessels, ct.grid if ct else None, case.meanings)
+    problems.raise_all()
+    assert ct is not None
+    return ct, liver, vessels
 
 
 def has_trees(cases: list[Case]) -> bool:
@@ -68,14 +112,35 @@ def _own_cases(root: Path) -> list[Case]:
     if not cases and (only := _own_case(root)):
         return [only]
     # A folder of volumes under other names is a case with something missing, not something to pass over.
-    misnamed = [Case(folder.name) for folder in folders if not _own_case(folder) and _volumes_in(folder)]
+    misnamed = [
+        Case(folder.name)
+        for folder in folders
+        if not _own_case(folder) and any(volume_stem(path, IMAGE_SUFFIXES) for path in folder.iterdir())
+    ]
     return sorted(cases + misnamed, key=lambda case: case.name) if cases else []
 
 
 def _own_case(folder: Path) -> Case | None:
-    files = {stem.lower(): path for stem, path in _volumes_in(folder).items()}
+    files = {role: folder / role for role in _ROLES if _is_series(folder / role)}
+    files |= {stem.lower(): path for stem, path in _volumes_in(folder, _ROLES).items()}
     ct, liver, vessels = (files.get(role) for role in _ROLES)
     return Case(folder.name or folder.resolve().name, ct, liver, vessels) if ct or liver or vessels else None
+
+
+def _is_series(path: Path) -> bool:
+    """A folder named ct, liver or vessels holds DICOM files, unless it is itself a case or a folder of volumes."""
+    return path.is_dir() and not any(volume_stem(each, IMAGE_SUFFIXES) for each in path.iterdir())
+
+
+def _ircadb_cases(root: Path) -> list[Case]:
+    with about(root):
+        patients = sorted(patients_in(root), key=lambda patient: (len(patient.name), patient.name))
+    if len({patient.name for patient in patients}) < len(patients):
+        raise InputError(f"{root}: it holds two patients' folders of the same name. Remove one")
+    return [
+        Case(each.name, each.ct, next(iter(each.masks.liver), None) if each.masks else None, each.masks)
+        for each in patients
+    ]
 
 
 def _decathlon_cases(root: Path) -> list[Case]:
@@ -96,11 +161,13 @@ def _decathlon_cases(root: Path) -> list[Case]:
     ]
 
 
-def _volumes_in(folder: Path) -> dict[str, Path]:
+def _volumes_in(folder: Path, only: Sequence[str] | None = None) -> dict[str, Path]:
+    """By name. NIfTI goes before another format, as vessels.nii.gz does before the vessels.dcm beside it."""
     found: dict[str, Path] = {}
-    for path in sorted(folder.iterdir()) if folder.is_dir() else []:
-        if stem := volume_stem(path):
-            if stem in found:
+    is_nifti = {path: bool(volume_stem(path, nifti.SUFFIXES)) for path in folder.iterdir()} if folder.is_dir() else {}
+    for path in sorted(is_nifti, key=lambda path: (not is_nifti[path], path)):
+        if (stem := volume_stem(path)) and (only is None or stem.lower() in only):
+            if stem in found and is_nifti[path] == is_nifti[found[stem]]:
                 raise InputError(f"{path} and {found[stem].name} have the same name, so either could be meant")
-            found[stem] = path
+            found.setdefault(stem, path)
     return found

@@ -4,8 +4,8 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,16 +13,18 @@ from hepatree.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
+_PARTIAL = ".partial-"
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` once the block has succeeded."""
     partial = _partial(path)
     try:
-        yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with _writing(path):
+            yield partial
+            _flush(partial)
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -30,26 +32,55 @@ def atomic(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
     """`atomic` for a new folder."""
-    partial = _partial(path)
-    partial.mkdir()
-    try:
+    with _staging(path, path) as partial:
         yield partial
         partial.rename(path)
+
+
+@contextmanager
+def together(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder for new files of `folder`: none appears until all are written."""
+    with _staging(folder / "files", folder) if folder.exists() else atomic_folder(folder) as partial:
+        yield partial
+        files = list(partial.iterdir())
+        refuse_to_overwrite(folder, [file.name for file in files])
+        for file in files:
+            _flush(file)
+        if partial.parent == folder:
+            for file in files:
+                file.rename(folder / file.name)
+
+
+@contextmanager
+def _staging(path: Path, result: Path) -> Iterator[Path]:
+    partial = _partial(path)
+    try:
+        with _writing(result):
+            partial.mkdir()
+            yield partial
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """A full disk's error names no file, and others name the temporary one."""
+    try:
+        yield
+    except OSError as error:
+        if error.strerror and (error.filename is None or _PARTIAL in str(error.filename)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
+def _flush(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
 def _partial(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
-
-
-@contextmanager
-def together(folder: Path, names: Sequence[str]) -> Iterator[list[Path]]:
-    """`atomic` for several new files: none appears until all are written."""
-    refuse_to_overwrite(folder, names)
-    with ExitStack() as stack:
-        yield [stack.enter_context(atomic(folder / name)) for name in reversed(names)][::-1]
+    return path.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:8]}-{path.name}")
 
 
 def write_json(content: Any, path: Path) -> None:

@@ -11,10 +11,11 @@ from nibabel.spatialimages import HeaderDataError
 from nibabel.volumeutils import array_from_file
 
 from hepatree.errors import InputError
-from hepatree.volume import Grid, Volume
+from hepatree.volume import Array, Grid, Volume
 
 SUFFIXES = (".nii.gz", ".nii")
 
+_MOST_COMPRESSION = 1032  # Of gzip.
 _MM_PER_UNIT_CODE = {1: 1000.0, 3: 0.001}
 _GEOMETRY_FIELDS = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z", "pixdim"),
@@ -32,6 +33,9 @@ def read(path: Path) -> Volume:
         assert isinstance(stored, nibabel.arrayproxy.ArrayProxy)
         if stored.dtype.kind not in "iuf":
             raise InputError(f"the voxels must be plain numbers, but they are {stored.dtype}")
+        needed, held = np.prod(grid.shape, dtype=float) * stored.dtype.itemsize, path.stat().st_size
+        if needed > held * (1 if path.suffix.lower() == ".nii" else _MOST_COMPRESSION):
+            raise EOFError(f"its header claims {needed:,.0f} bytes, but it has {held:,}")
         with ImageOpener(str(path)) as file:
             data = array_from_file(grid.shape, stored.dtype, file, stored.offset, mmap=False)  # type: ignore[arg-type]
             file.read(1)  # gzip checks its checksum only at the end of the stream.
@@ -63,8 +67,8 @@ def write(volume: Volume, path: Path) -> None:
     """Write with a fresh header: of the source's fields only the geometry is kept, never its text."""
     data = volume.data.view(np.uint8) if volume.data.dtype == bool else volume.data
     image = nibabel.Nifti1Image(data, None, dtype=data.dtype)
-    if volume.grid.header is None:
-        image.header.set_qform(volume.grid.affine, code="scanner")
+    if not isinstance(volume.grid.header, dict):
+        image.header.set_qform(_without_shear(volume.grid), code="scanner")
         image.header.set_sform(volume.grid.affine, code="scanner")
         image.header.set_xyzt_units("mm")
     else:
@@ -73,3 +77,11 @@ def write(volume: Volume, path: Path) -> None:
         for name, value in volume.grid.header.items():
             image.header[name] = value
     image.to_filename(path)
+
+
+def _without_shear(grid: Grid) -> Array:
+    """A qform cannot hold a gantry's tilt. This stacks the slices squarely, as ITK does with their DICOM files."""
+    affine = grid.affine.copy()
+    normal = np.cross(affine[:3, 0], affine[:3, 1])
+    affine[:3, 2] = normal * np.sign(normal @ affine[:3, 2]) * grid.spacing_mm[2] / np.linalg.norm(normal)
+    return affine

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepatree.errors import InputError, Problems
-from hepatree.io.datasets import Case
-from hepatree.io.volumes import load_ct, load_liver, load_vessels
+from hepatree.io.datasets import Case, read_case
 from hepatree.learning.learner import Role
 from hepatree.progress import track
 from hepatree.volume import Volume
@@ -39,12 +38,8 @@ def identify(cases: list[Case], labelled: bool, problems: Problems, quiet: bool)
     scanned = []
     for case in track(cases, "Checking", quiet):
         with problems.gather():
-            if case.ct is None or (labelled and case.vessels is None):
-                raise InputError(f"case {case.name} has no {'CT' if case.ct is None else 'vessel labels'}")
-            ct = load_ct(case.ct)
-            masks = [load_liver(case.liver, ct.grid)] if case.liver else []
-            masks += [load_vessels(case.vessels, ct.grid, case.meanings)] if case.vessels else []
-            scanned.append(Scanned(case, scan_digest(ct), "".join(map(scan_digest, masks))))
+            ct, *masks = read_case(case, labelled or case.vessels is not None)
+            scanned.append(Scanned(case, scan_digest(ct), "".join(scan_digest(mask) for mask in masks if mask)))
     return scanned
 
 

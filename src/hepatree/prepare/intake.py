@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from hepatree import __version__
-from hepatree.errors import InputError, Problems, about
-from hepatree.io.datasets import Case
-from hepatree.io.volumes import load_ct, load_liver, load_vessels, name_of, source_identity
+from hepatree.errors import Problems, about
+from hepatree.io.datasets import Case, read_case
+from hepatree.io.volumes import name_of, notes_on, source_identity
 from hepatree.prepare.cache import PreparedCase, store_case
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.views import Framing, Target
-from hepatree.progress import track
+from hepatree.progress import say, track
 from hepatree.volume import Volume
 
 # Each worker holds a whole scan.
@@ -49,34 +49,15 @@ class Intake:
         folder = self.cache / hashlib.sha256(key.encode()).hexdigest()[:24]
         if cached := PreparedCase.open(folder):
             return cached
-        ct, liver, vessels = self._read(case, labelled)
+        finds_livers = self.framing.target is Target.LIVER
+        ct, liver, vessels = read_case(case, labelled and not finds_livers, needs_liver=finds_livers)
+        for note in notes_on(ct.grid):
+            say(f"{case.ct}: {note}")
         with about(name_of(case.ct or "", f"case {case.name}")):
             check_hounsfield(ct)
-            if self.framing.target is Target.LIVER:
+            if finds_livers:
                 return store_case(self.framing.view(ct, None), liver, folder)
             if vessels and not self.two_trees:
                 vessels = Volume(vessels.data > 0, vessels.grid)
             view = self.framing.view(ct, liver or self.find_liver(ct))
             return store_case(view, vessels, folder, self.framing.in_slices)
-
-    def _read(self, case: Case, labelled: bool) -> tuple[Volume, Volume | None, Volume | None]:
-        problems = Problems()
-        ct = liver = vessels = None
-        beside = name_of(case.ct or case.vessels or case.liver or case.name, "in memory")
-        with problems.gather():
-            if case.ct is None:
-                raise InputError(f"case {case.name} ({beside}) has no CT")
-            ct = load_ct(case.ct)
-        with problems.gather():
-            if case.liver is not None:
-                liver = load_liver(case.liver, ct.grid if ct else None)
-            elif self.framing.target is Target.LIVER:
-                raise InputError(f"case {case.name} ({beside}) has no liver mask")
-        if labelled and self.framing.target is Target.VESSELS:
-            with problems.gather():
-                if case.vessels is None:
-                    raise InputError(f"case {case.name} ({beside}) has no vessel labels")
-                vessels = load_vessels(case.vessels, ct.grid if ct else None, case.meanings)
-        problems.raise_all()
-        assert ct is not None
-        return ct, liver, vessels

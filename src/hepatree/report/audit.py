@@ -1,12 +1,10 @@
 """An audit as one offline page."""
 
-import base64
 from pathlib import Path
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hepatree.io.files import atomic
 from hepatree.repair.records import Audit
+from hepatree.report.pages import as_text, render
 
 PICTURES = "pictures"
 PICTURES_PER_CASE = 10
@@ -20,9 +18,6 @@ def write_report(audit: Audit, folder: Path, path: Path) -> None:
     shown = []
     for finding in [each for each in findings if each.id in pictured][:MAX_SHOWN]:
         picture = folder / finding.case / PICTURES / f"{finding.id}.jpg"
-        shown.append((finding, base64.b64encode(picture.read_bytes()).decode() if picture.exists() else None))
-    pages = Environment(loader=PackageLoader("hepatree", "report"), autoescape=True, undefined=StrictUndefined)
-    pages.filters["percent"] = "{:.0%}".format
+        shown.append((finding, as_text(picture.read_bytes()) if picture.exists() else None))
     with atomic(path) as partial:
-        page = pages.get_template("audit.html").render(audit=audit, shown=shown, total=len(findings))
-        partial.write_text(page, encoding="utf-8")
+        partial.write_text(render("audit.html", audit=audit, shown=shown, total=len(findings)), encoding="utf-8")

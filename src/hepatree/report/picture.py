@@ -1,69 +1,121 @@
-"""A picture of a result: one slice, and the trees as seen from the front."""
+"""A picture of a result: one slice, and the trees in their liver."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Patch
-from scipy import ndimage
+from PIL import Image, ImageDraw, ImageFont
 
-from hepatree.io.files import atomic
+from hepatree.export.scene import COLOURS, TITLES, Scene
+from hepatree.export.surfaces import Surface
 from hepatree.prepare.resample import resample
-from hepatree.volume import HEPATIC, PORTAL, TREES, Array, Grid, Volume, bounding_box
+from hepatree.volume import Array, Grid, Volume, voxels_of
 
-COLOURS = {PORTAL: (0.95, 0.45, 0.7), HEPATIC: (0.25, 0.65, 1.0)}
-_NAMES = {PORTAL: "portal vein", HEPATIC: "hepatic veins"}
-_PIXEL_MM = 0.7
-_WINDOW_HU = (-20, 240)
+# What points right in the picture, what points up, and what points at the viewer.
+FRONT = np.array([[-1, 0, 0], [0, 0, 1], [0, 1, 0]], dtype=np.float32)
+BELOW = np.array([[-1, 0, 0], [0, 1, 0], [0, 0, -1]], dtype=np.float32)
 
-
-def draw_result(ct: Volume, liver: Volume, labels: Mapping[str, Volume], title: str, path: Path) -> None:
-    """Each set of labels gets a panel. The first is also outlined on the slice that holds most of it."""
-    grid = Grid.around(liver.grid.crop(bounding_box(liver.data)).corners_mm, _PIXEL_MM, margin_mm=4)
-    trees = {
-        name: {tree: _smooth(Volume(each.data == tree, each.grid), grid) for tree in TREES.values()}
-        for name, each in labels.items()
-    }
-    figure = Figure(figsize=(4.4 * (1 + len(labels)), 4.6), layout="constrained", facecolor="black")
-    slice_panel, *tree_panels = figure.subplots(1, 1 + len(labels))
-    _draw_slice(slice_panel, ct, next(iter(trees.values())), grid)
-    thickness = resample(liver, grid, fill=0).sum(axis=1)
-    for panel, (name, masks) in zip(tree_panels, trees.items(), strict=True):
-        panel.imshow(_from_the_front(masks, thickness)[::-1].transpose(1, 0, 2), origin="lower")
-        panel.set_title(f"{name}, from the front", color="white")
-    for panel in figure.axes:
-        panel.set_axis_off()
-    keys = [Patch(color=COLOURS[tree], label=_NAMES[tree]) for tree in COLOURS]
-    figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False, labelcolor="white")
-    figure.suptitle(title, color="white")
-    with atomic(path) as partial:
-        figure.savefig(partial, dpi=100)
+_SIDE, _BAND = 480, 44
+_GROUND = (14, 17, 22)
+_LIGHT = np.array([-0.35, 0.45, 0.82], dtype=np.float32)
+_BELOW_LIVER_HU, _ABOVE_LIVER_HU = 130, 170
 
 
-def _smooth(mask: Volume, grid: Grid) -> Array:
-    return np.asarray(resample(mask, grid, fill=0) > 0.4)
+def window_for(liver_hu: float) -> tuple[float, float]:
+    return liver_hu - _BELOW_LIVER_HU, liver_hu + _ABOVE_LIVER_HU
 
 
-def _draw_slice(panel: Axes, ct: Volume, masks: dict[int, Array], grid: Grid) -> None:
-    height = int(np.prod([1 + mask.sum(axis=(0, 1)) for mask in masks.values()], axis=0).argmax())
-    plane = grid.crop((slice(0, grid.shape[0]), slice(0, grid.shape[1]), slice(height, height + 1)))
-    hu = resample(ct, plane, fill=_WINDOW_HU[0])[::-1, :, 0].T
-    panel.imshow(hu, cmap="gray", vmin=_WINDOW_HU[0], vmax=_WINDOW_HU[1], origin="lower")
-    for tree, mask in masks.items():
-        if mask[..., height].any():
-            panel.contour(mask[::-1, :, height].T, [0.5], colors=[COLOURS[tree]], linewidths=0.8)
-    panel.set_title("CT", color="white")
+def in_grey(ct: Volume, grid: Grid, liver_hu: float) -> Array:
+    low, high = window = window_for(liver_hu)
+    values = resample(ct, grid, fill=low, window=window)
+    values -= low
+    values *= 255 / (high - low)
+    return values.astype(np.uint8)
 
 
-def _from_the_front(masks: dict[int, Array], liver_thickness: Array) -> Array:
-    """Colour by the nearest vessel, shaded by its depth and slope, over the liver's shadow."""
-    image = np.sqrt(liver_thickness / liver_thickness.max())[..., None] * (0.3, 0.17, 0.13)
-    size = next(iter(masks.values())).shape[1]
-    depths = np.stack([np.where(mask.any(axis=1), mask[:, ::-1].argmax(axis=1), size) for mask in masks.values()])
-    depth = depths.min(axis=0).astype(float)
-    slope = np.hypot(*np.gradient(ndimage.gaussian_filter(depth, 0.6)))
-    light = (1.15 - 0.7 * depth / size) * (0.55 + 0.45 / (1 + slope / 2))
-    colours = np.array([COLOURS[tree] for tree in masks])[depths.argmin(axis=0)]
-    return np.asarray(np.where((depth < size)[..., None], colours * light[..., None], image).clip(0, 1))
+def draw_result(ct: Volume, liver_hu: float, panels: Sequence[tuple[str, Scene, Array]], caption: str) -> Image.Image:
+    """Each panel is a title, a scene and a view. The first scene is also outlined on a slice of the CT."""
+    scene = panels[0][1]
+    corners = scene.cropped[0].grid.corners_mm
+    middle, span_mm = corners.mean(axis=0), 1.08 * np.ptp(corners, axis=0).max()
+    pictures = [("CT", _slice(ct, liver_hu, scene, middle, span_mm))]
+    pictures += [(title, _rendered(each, view, middle, span_mm)) for title, each, view in panels]
+    sheet = Image.new("RGB", (_SIDE * len(pictures), _SIDE + 2 * _BAND), _GROUND)
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(17)
+    for n, (title, picture) in enumerate(pictures):
+        sheet.paste(picture, (n * _SIDE, _BAND))
+        pen.text(((n + 0.5) * _SIDE, _BAND / 2), title, "white", font, anchor="mm")
+    left, height = 16.0, _SIDE + 1.5 * _BAND
+    for name in scene.trees:
+        pen.ellipse((left, height - 6, left + 12, height + 6), COLOURS[name])
+        pen.text((left + 20, height), TITLES[name], "white", font, anchor="lm")
+        left += 44 + font.getlength(TITLES[name])
+    pen.text((sheet.width - 16, height), caption, (160, 168, 180), font, anchor="rm")
+    return sheet
+
+
+def richest_height(scene: Scene) -> float:
+    """The height in millimetres at which a slice shows most of all the trees."""
+    liver, vessels = scene.cropped
+    edges = np.arange(liver.grid.corners_mm[:, 2].min() - 1, liver.grid.corners_mm[:, 2].max() + 4, 3.0)
+    heights = [vessels.grid.to_mm(voxels_of(vessels.data == label)[::5])[:, 2] for label in scene.trees.values()]
+    best = np.prod([1 + np.histogram(each, edges)[0] for each in heights], axis=0).argmax()
+    return float(edges[best] + 1.5)
+
+
+def _slice(ct: Volume, liver_hu: float, scene: Scene, middle: Array, span_mm: float) -> Image.Image:
+    pixel_mm = span_mm / _SIDE
+    corner = (*(middle[:2] + span_mm / 2), richest_height(scene))
+    plane = Grid.upright((_SIDE, _SIDE, 1), (-pixel_mm, -pixel_mm, 1), corner)
+    picture = in_grey(ct.crop(ct.grid.box_around(plane)), plane, liver_hu)[..., 0].T[..., None].repeat(3, axis=2)
+    vessels = scene.vessels.crop(scene.vessels.grid.box_around(plane))
+    for name, label in scene.trees.items():
+        inside = np.pad(resample(Volume(vessels.data == label, vessels.grid), plane, fill=0)[..., 0].T > 0.45, 1)
+        around = inside[2:, 1:-1] | inside[:-2, 1:-1] | inside[1:-1, 2:] | inside[1:-1, :-2]
+        picture[around & ~inside[1:-1, 1:-1]] = COLOURS[name]
+    return Image.fromarray(picture)
+
+
+def _rendered(scene: Scene, view: Array, middle: Array, span_mm: float) -> Image.Image:
+    sheet = Image.new("RGB", (_SIDE, _SIDE), _GROUND)
+    glass, solid = [], []
+    for name, surface in scene.surfaces.items():
+        places, normals = (surface.vertices_mm - middle.astype(np.float32)) @ view.T / span_mm, surface.normals @ view.T
+        colour, turned = np.array(COLOURS[name], dtype=np.float32), Surface(places, surface.faces)
+        if name == "liver":
+            opacity = 0.16 + 0.5 * (1 - np.abs(normals[:, 2])) ** 2
+            glass.append((turned, np.column_stack([np.broadcast_to(colour, places.shape), 255 * opacity])))
+        else:
+            lit = (normals @ _LIGHT).clip(0, 1)
+            shade = colour * ((0.3 + 0.7 * lit) * (0.95 + 0.6 * places[:, 2]))[:, None] + 60 * lit[:, None] ** 24
+            solid.append((turned, np.column_stack([shade.clip(0, 255), np.full(len(lit), 255)])))
+    for parts, side in ((glass, _SIDE // 2), (solid, _SIDE * 3 // 2)):
+        if parts:
+            layer = _painted(parts, side).resize(sheet.size, Image.Resampling.BILINEAR)
+            sheet.paste(layer, mask=layer)
+    return sheet
+
+
+def _painted(parts: list[tuple[Surface, Array]], side: int) -> Image.Image:
+    """Dot the faces that turn to the viewer, from the far ones to the near, closely enough to leave no gaps."""
+    fronts = []
+    for surface, colours in parts:
+        x, y, depth = surface.vertices_mm.T
+        corners = np.column_stack([(0.5 + x) * side, (0.5 - y) * side, depth, colours]).astype(np.float32)
+        (ax, bx, cx), (ay, by, cy) = x.take(surface.faces.T), y.take(surface.faces.T)
+        fronts.append(corners.take(surface.faces[(bx - ax) * (cy - ay) > (by - ay) * (cx - ax)], axis=0))
+    faces = np.concatenate(fronts)
+    faces = faces.take(faces[:, 0, 2].argsort(), axis=0)
+    edges = np.abs(faces[:, 0, :2] - faces[:, 1, :2]).max(axis=1)
+    count = int(np.clip(1.5 * np.quantile(edges, 0.95) + 1, 2, 16))
+    weights = np.array([(a, b, count - a - b) for a, b in product(range(count + 1), repeat=2) if a + b <= count])
+    weights = (weights.T / count).astype(np.float32)
+    x, y = ((faces[..., axis] @ weights).astype(np.int32).clip(0, side - 1).ravel() for axis in (0, 1))
+    # Of the dots on one pixel the last stays, and only that one's colour is worked out.
+    last = np.full(side * side, -1, dtype=np.int32)
+    last[y * side + x] = np.arange(len(x), dtype=np.int32)
+    covered = np.flatnonzero(last >= 0)
+    face, dot = np.divmod(last[covered], weights.shape[1])
+    pixels = np.zeros((side * side, 4), dtype=np.uint8)
+    pixels[covered] = np.einsum("nc,nck->nk", weights.T[dot], faces[face, :, 3:]).clip(0, 255)
+    return Image.fromarray(pixels.reshape(side, side, 4))

@@ -1,7 +1,7 @@
 """Results as plain text for a terminal."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 SCORE_COLUMNS = {
     "dice": ("Dice", 3),
@@ -41,3 +41,21 @@ def summary_lines(name: str, summary: Mapping[str, Any]) -> str:
     ]
     measured = ", ".join([f"liver {summary['liver']['volume_ml']:.0f} ml", *trees])
     return "\n  ".join([f"{name}: {measured}", *summary["warnings"]])
+
+
+class Outcome(NamedTuple):
+    case: str
+    state: str
+    summary: Mapping[str, Any] | None
+
+
+def batch_table(outcomes: Sequence[Outcome]) -> str:
+    trees = list(dict.fromkeys(tree for each in outcomes if each.summary for tree in each.summary["trees"]))
+    rows = [["Case", "Result", "Liver ml", *(f"{tree.capitalize()} ml" for tree in trees), "Warnings"]]
+    for case, state, summary in outcomes:
+        cells = ["-"] * (len(trees) + 2)
+        if summary:
+            volumes = [f"{summary['trees'][tree]['volume_ml']:.1f}" for tree in trees]
+            cells = [f"{summary['liver']['volume_ml']:.0f}", *volumes, str(len(summary["warnings"]))]
+        rows.append([case, state, *cells])
+    return table(rows)

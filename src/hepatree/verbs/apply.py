@@ -40,7 +40,7 @@ def apply(audit: PathLike, out: PathLike, *, findings: PathLike | None = None, q
         with atomic_folder(folder / case.name) as partial:
             for role, volume in (("ct", case.ct), ("liver", case.liver)):
                 if volume is not None:
-                    link_volume(volume, partial, role)
+                    link_volume(volume, None, partial, role)
             labels = Edits.load(source / case.name).applied_to(load_values(case.vessels), undone)
             write_volume(labels, partial / "vessels.nii.gz")
     if (source / "dataset.json").exists():

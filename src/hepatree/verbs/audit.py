@@ -15,15 +15,12 @@ from hepatree.inference.liver import find_liver
 from hepatree.inference.summary import Measured, check_enhancement
 from hepatree.inference.vessels import Evidence
 from hepatree.io.dataset_json import write_meanings
-from hepatree.io.datasets import Case, DataSet, find_cases, has_trees
+from hepatree.io.datasets import Case, DataSet, find_cases, has_trees, read_case
 from hepatree.io.files import PathLike, atomic_folder, refuse_to_overwrite, write_json
 from hepatree.io.findings_csv import FINDINGS_FILE, write_findings
 from hepatree.io.volumes import (
     link_volume,
-    load_ct,
-    load_liver,
     load_values,
-    load_vessels,
     name_of,
     source_identity,
     write_volume,
@@ -146,21 +143,18 @@ class _Auditor:
         try:
             return self._audit(case, style, source)
         except InputError as error:
-            # The report may be passed on, so it names the file but not the folders above it.
-            note = str(error)
-            for file in filter(None, files):
-                note = note.replace(str(file), Path(file).name)
+            # The report may be passed on, so it names the file, but not the folders above it or the series in it.
+            note = " ".join(line for line in str(error).splitlines() if not line.startswith("  "))
+            for file in map(str, filter(None, files)):
+                note = note.replace(file, Path(file).name)
             return CaseRecord(
                 case.name, source, None, [Finding(f"N{source}", case.name, Kind.NOT_AUDITED, [], None, 0, 1, note)]
             )
 
     def _read(self, case: Case) -> tuple[Volume, Volume, Evidence]:
-        if case.ct is None or case.vessels is None:
-            raise InputError(f"case {case.name} has no {'CT' if case.ct is None else 'vessel labels'}")
-        ct = load_ct(case.ct)
-        label = load_vessels(case.vessels, ct.grid, case.meanings)
-        liver = load_liver(case.liver, ct.grid) if case.liver else None
-        with about(name_of(case.ct, "the CT")):
+        ct, liver, label = read_case(case, True)
+        assert label is not None
+        with about(name_of(case.ct or "", "the CT")):
             check_hounsfield(ct)
             judge = self.judges.for_scan(ct)
             evidence = Evidence.of(ct, liver or find_liver(ct, self.device), judge, self.device)
@@ -171,7 +165,7 @@ class _Auditor:
         ct, label, evidence = self._read(case)
         assert case.ct is not None
         assert case.vessels is not None
-        original = load_values(case.vessels)
+        original = load_values(case.vessels, ct.grid, case.meanings)
         faults = sorted(
             find_faults(ct, label, evidence, style), key=lambda fault: -fault.confidence * len(fault.voxels)
         )
@@ -186,8 +180,8 @@ class _Auditor:
         ]
         record = CaseRecord(case.name, source, _noise(label, repaired(label, faults), evidence.liver), findings)
         with atomic_folder(self.folder / case.name) as folder:
-            link_volume(case.ct, folder, "ct")
-            link_volume(case.liver or evidence.liver, folder, "liver")
+            link_volume(case.ct, ct, folder, "ct")
+            link_volume(case.liver or evidence.liver, evidence.liver, folder, "liver")
             write_volume(edits.applied_to(original), folder / "vessels.nii.gz")
             edits.save(folder)
             record.save(folder)

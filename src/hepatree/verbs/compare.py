@@ -11,9 +11,8 @@ from typing import Any
 from hepatree.errors import InputError, Problems, about
 from hepatree.inference.liver import find_liver
 from hepatree.inference.vessels import find_vessels
-from hepatree.io.datasets import Case, DataSet, find_cases
+from hepatree.io.datasets import Case, DataSet, find_cases, read_case
 from hepatree.io.files import PathLike, refuse_to_overwrite, write_json
-from hepatree.io.volumes import load_ct, load_liver, load_vessels
 from hepatree.learning.folds import Fold, cross_validation, fixed_test, identify
 from hepatree.learning.learner import Role
 from hepatree.learning.plan import BUNDLED, SCRATCH, Plan, new_settings
@@ -183,11 +182,9 @@ def _trained(entry: _Entry, fold: Fold, seed: int, run: Path, cache: Path, devic
 
 def _score(model: Model, case: Case, device: str | None) -> dict[str, Any]:
     """No scan is refused here, as `segment` might: a miss must count against the method."""
-    assert case.ct is not None
-    assert case.vessels is not None
-    ct, where = load_ct(case.ct), choose_device(device)
+    (ct, liver, reference), where = read_case(case, True), choose_device(device)
+    assert reference is not None
     with about(f"test case {case.name}"):
-        liver = load_liver(case.liver, ct.grid) if case.liver else find_liver(ct, where)
+        liver = liver or find_liver(ct, where)
         found = find_vessels(ct, liver, model, where).labels
-    reference = load_vessels(case.vessels, ct.grid, case.meanings)
     return {"case": case.name, **evaluate(found, reference, within=liver).mean.as_json()}

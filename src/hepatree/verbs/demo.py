@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from hepatree.io.files import PathLike, refuse_to_overwrite
+from hepatree.export.scene import Scene
+from hepatree.io.files import PathLike, atomic, refuse_to_overwrite
 from hepatree.phantom.look import Look
 from hepatree.phantom.scanner import make_phantom
 from hepatree.phantom.spoil import LabelNoise, spoil
 from hepatree.progress import track
-from hepatree.report.picture import draw_result
+from hepatree.report.picture import FRONT, draw_result
 from hepatree.verbs.evaluate import Evaluation, evaluate
 from hepatree.verbs.phantoms import write_case
 from hepatree.verbs.segment import segment
@@ -41,10 +42,13 @@ def demo(out: PathLike | None = None, *, minutes: float = 0.75, quiet: bool = Fa
         write_case(folder / role / f"phantom_{number}", phantom.ct, phantom.liver, labels)
 
     model = train(folder / "clean", folder / "run", noisy=folder / "noisy", minutes=minutes, quiet=quiet)
-    found = segment(phantom.ct, folder / "result", liver=phantom.liver, model=model).vessels
-    scores = evaluate(found, phantom.vessels)
+    result = segment(phantom.ct, folder / "result", liver=phantom.liver, model=model)
+    scores = evaluate(result.vessels, phantom.vessels)
     title = f"An unseen phantom: Dice {scores.mean.vessels.dice:.2f}"
-    draw_result(phantom.ct, phantom.liver, {"Found": found, "True": phantom.vessels}, title, folder / "demo.png")
+    shown = {"Found": result.vessels, "True": phantom.vessels}
+    panels = [(f"{name}, from the front", Scene.of_labels(phantom.liver, each), FRONT) for name, each in shown.items()]
+    with atomic(folder / "demo.png") as partial:
+        draw_result(phantom.ct, result.summary["liver"]["median_hu"], panels, title).save(partial)
     return Demo(scores, folder / "demo.png")
 
 

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from hepatree.errors import InputError, Problems, about
-from hepatree.io.datasets import Case, DataSet, find_cases, has_trees
+from hepatree.io.archives import on_disk
+from hepatree.io.datasets import Case, DataSet, cases_in, find_cases, has_trees
+from hepatree.io.ircadb import TreeMasks
+from hepatree.io.segments import Sparse
 from hepatree.io.volumes import Source, load_liver, load_vessels, name_of, volume_stem
 from hepatree.metrics.overlap import centreline_dice, overlap
 from hepatree.metrics.surface import surface_distances
@@ -96,13 +99,11 @@ class _Side:
         if not isinstance(given, str | os.PathLike):
             return cls(find_cases(given), False)
         path = Path(given)
-        if path.is_dir():
-            cases = find_cases(path)
-            return cls(
-                cases, path in [file.parent for file in (cases[0].vessels, cases[0].liver) if isinstance(file, Path)]
-            )
-        if not path.exists():
+        if on_disk(path) is None:
             raise InputError(f"{path}: no such file or folder")
+        if cases := cases_in(path):
+            own = [file.parent for file in (cases[0].vessels, cases[0].liver) if isinstance(file, Path)]
+            return cls(cases, path in own or (len(cases) == 1 and isinstance(cases[0].vessels, TreeMasks)))
         return cls([Case(volume_stem(path) or path.name, liver=path, vessels=path)], True)
 
     def partner(self, reference: Case, what: str) -> Case:
@@ -116,12 +117,16 @@ class _Side:
 def _labels_of(case: Case, side: str) -> Volume:
     if case.vessels is None:
         raise InputError(f"the {side} case {case.name} has no vessel labels")
-    # Thinning depends on the order of the axes, and a score should not.
-    return load_vessels(case.vessels, meanings=case.meanings).upright()
+    return load_vessels(case.vessels, meanings=case.meanings)
 
 
 def _score_case(found_case: Case, reference_case: Case, region: Source | None, per_tree: bool) -> Result:
     reference, found = _labels_of(reference_case, "reference"), _labels_of(found_case, "found")
+    if isinstance(reference, Sparse) and reference.grid.overlaps(found.grid):
+        # What was found beyond its frames is false, and must count.
+        reference = reference.labels_on(reference.grid.extended_over(found.grid))
+    # Thinning depends on the order of the axes, and a score should not.
+    reference, found = reference.upright(), found.upright()
     grid = reference.grid
     with about(name_of(found_case.vessels or "", "the found vessels")):
         ours, theirs = found.matched_to(grid).data, reference.data

@@ -39,9 +39,9 @@ def phantoms(
 
 
 def write_case(folder: Path, ct: Volume, liver: Volume, vessels: Volume) -> Case:
-    with together(folder, _CASE_FILES) as paths:
-        for volume, path in zip((ct, liver, vessels), paths, strict=True):
-            write_volume(volume, path)
+    with together(folder) as partial:
+        for volume, name in zip((ct, liver, vessels), _CASE_FILES, strict=True):
+            write_volume(volume, partial / name)
     return find_cases(folder)[0]
 
 

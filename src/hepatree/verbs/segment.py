@@ -1,26 +1,32 @@
 """From a CT to its liver and vessel trees."""
 
-import os
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import hashlib
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hepatree.errors import InputError, about
+from hepatree.export.centrelines import CSV_FILE, VTK_FILE, write_centrelines
+from hepatree.export.meshes import GLB_FILE, write_meshes
+from hepatree.export.scene import TITLES, Scene
+from hepatree.export.seg import SEG_FILE, write_seg
 from hepatree.inference.liver import find_liver
 from hepatree.inference.summary import Measured, check_enhancement, summarise
 from hepatree.inference.vessels import find_vessels
-from hepatree.io.datasets import Case, find_cases
+from hepatree.io.dicom.series import DicomVolume
 from hepatree.io.files import PathLike, refuse_to_overwrite, together, write_json
-from hepatree.io.volumes import Source, load_ct, load_liver, name_of, volume_stem, write_volume
+from hepatree.io.volumes import Series, Source, load_ct, load_liver, name_of, source_stamp, write_volume
 from hepatree.nets.device import choose_device
 from hepatree.nets.model import Model, bundled_model, vessel_model
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.views import Target
+from hepatree.report.scan import PREVIEW_FILE, REPORT_FILE, write_report
 from hepatree.volume import Volume
 
-_RESULT_FILES = ("vessels.nii.gz", "liver.nii.gz", "summary.json")
+VESSELS_FILE, LIVER_FILE, SUMMARY_FILE = "vessels.nii.gz", "liver.nii.gz", "summary.json"
+_EXTRAS = {"seg": [SEG_FILE], "mesh": [GLB_FILE], "centrelines": [VTK_FILE, CSV_FILE]}
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,15 @@ class Segmentation:
     summary: dict[str, Any]
 
     def save(self, out: PathLike) -> None:
-        with together(Path(out), _RESULT_FILES) as (vessels, liver, summary):
-            write_volume(self.vessels, vessels)
-            write_volume(self.liver, liver)
-            write_json(self.summary, summary)
+        """Write the masks and the summary. For the other files, give `segment` a folder."""
+        refuse_to_overwrite(Path(out), [])
+        with together(Path(out)) as folder:
+            self._write(folder)
+
+    def _write(self, folder: Path) -> None:
+        write_volume(self.vessels, folder / VESSELS_FILE)
+        write_volume(self.liver, folder / LIVER_FILE)
+        write_json(self.summary, folder / SUMMARY_FILE)
 
 
 def segment(
@@ -44,66 +55,71 @@ def segment(
     *,
     liver: Source | None = None,
     model: Model | PathLike | None = None,
+    series: Series = None,
+    also: str | Iterable[str] = (),
+    report: bool = True,
     device: str | None = None,
 ) -> Segmentation:
-    """Find the vessel trees of one scan, and write them to the folder `out` if one is given."""
+    """Find the vessel trees of one scan, and write them to the folder `out` if one is given.
+
+    `series` chooses among the volumes of a DICOM export. `also` takes "seg", "mesh" and "centrelines".
+    """
+    extras = extras_in(also)
     if out is not None:
-        refuse_to_overwrite(Path(out), _RESULT_FILES)
+        meshes = [f"{name}.stl" for name in TITLES if "mesh" in extras]
+        refuse_to_overwrite(Path(out), [*result_files(extras, report), *meshes])
+    elif extras:
+        raise InputError("`also` writes files, so it needs a folder to write them to")
     where, model = choose_device(device), vessel_model(model)
-    scan = load_ct(ct)
+    scan = load_ct(ct, series)
     mask = None if liver is None else load_liver(liver, scan.grid)
     finder = None if mask else bundled_model(Target.LIVER)
     with about(name_of(ct, "the CT")):
+        if "seg" in extras and not isinstance(scan, DicomVolume):
+            raise InputError("--also seg needs the CT as DICOM files, since a SEG refers to them")
         check_hounsfield(scan)
         mask = mask or find_liver(scan, where)
         found = Measured.of(find_vessels(scan, mask, model, where), scan, mask)
         check_enhancement(found, scan, model, where)
-    result = Segmentation(found.vessels.labels, mask, summarise(found, model, finder))
-    if out is not None:
-        result.save(out)
+    summary = summarise(found, model, finder)
+    summary["inputs"] = inputs_digest(ct, liver, model, series)
+    result = Segmentation(found.vessels.labels, mask, summary)
+    if out is None:
+        return result
+
+    scene = Scene.of(mask, found.vessels, {name: tree["label"] for name, tree in summary["trees"].items()})
+    with together(Path(out)) as folder, ThreadPoolExecutor(1) as helper:
+        masks = helper.submit(result._write, folder)
+        if report:
+            write_report(scan, scene, summary, folder)
+        if "mesh" in extras:
+            write_meshes(scene, folder)
+        if "centrelines" in extras:
+            write_centrelines(scene, folder)
+        if "seg" in extras and isinstance(scan, DicomVolume):
+            write_seg(scene, scan, finder is None, folder)
+        masks.result()
     return result
 
 
-def segment_many(
-    scans: PathLike | Sequence[PathLike | Case],
-    out: PathLike,
-    *,
-    model: Model | PathLike | None = None,
-    device: str | None = None,
-) -> Iterator[tuple[str, Segmentation | InputError]]:
-    """Segment files and data sets into `out`/<case>, yielding each case's name and its result or its error.
-
-    A case's own liver mask is used where it has one. A bad scan does not stop the others.
-    """
-    cases = _cases_of([scans] if isinstance(scans, str | os.PathLike) else scans)
-    loaded = vessel_model(model)
-    choose_device(device)
-    for case in cases:
-        try:
-            if case.ct is None:
-                raise InputError(f"case {case.name} has no CT")
-            yield case.name, segment(case.ct, Path(out) / case.name, liver=case.liver, model=loaded, device=device)
-        except InputError as error:
-            yield case.name, error
+def inputs_digest(ct: Source, liver: Source | None, model: Model, series: Series) -> str | None:
+    """It changes with the files' sizes and times, the model or the series. Volumes in memory have none."""
+    if isinstance(ct, Volume) or isinstance(liver, Volume):
+        return None
+    facts = [source_stamp(ct), liver and source_stamp(liver), model.digest, None if series is None else str(series)]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 
-def _cases_of(scans: Sequence[PathLike | Case]) -> list[Case]:
-    cases = []
-    for scan in scans:
-        if isinstance(scan, Case):
-            cases.append(scan)
-        elif (path := Path(scan)).is_dir():
-            cases += find_cases(path)
-        else:
-            cases.append(Case(volume_stem(path) or path.name, path))
-    # p1/ct.nii.gz and p2/ct.nii.gz are told apart by their folders.
-    uses = Counter(case.name for case in cases)
-    cases = [
-        replace(case, name=case.ct.absolute().parent.name)
-        if uses[case.name] > 1 and isinstance(case.ct, Path)
-        else case
-        for case in cases
-    ]
-    if clashes := [name for name, count in Counter(case.name for case in cases).items() if count > 1]:
-        raise InputError(f"several scans would be written to the folder {clashes[0]!r}. Rename them, or run them apart")
-    return cases
+def extras_in(also: str | Iterable[str]) -> set[str]:
+    """Names, each of which may be a list with commas."""
+    text = (also if isinstance(also, str) else ",".join(also)).lower().replace("centerline", "centreline")
+    names = set(text.replace(",", " ").split())
+    if unknown := sorted(names - set(_EXTRAS)):
+        raise InputError(f"--also takes {', '.join(_EXTRAS)}, but not {unknown[0]!r}")
+    return names
+
+
+def result_files(extras: set[str], report: bool) -> list[str]:
+    """Those that every such result has."""
+    names = [VESSELS_FILE, LIVER_FILE, SUMMARY_FILE, *([REPORT_FILE, PREVIEW_FILE] if report else [])]
+    return names + [name for extra in sorted(extras) for name in _EXTRAS[extra]]

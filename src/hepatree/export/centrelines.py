@@ -1,0 +1,74 @@
+"""The branch graph as VTK polylines and as a table, in DICOM's LPS millimetres."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hepatree.anatomy.branches import NO_PARENT
+from hepatree.export.scene import Scene
+from hepatree.volume import LPS, Array
+
+VTK_FILE, CSV_FILE = "centrelines.vtk", "branches.csv"
+
+
+@dataclass(frozen=True)
+class _Branch:
+    tree: str
+    label: int
+    parent: int  # Branches count from 1, and 0 is none.
+    generation: int
+    length_mm: float
+    radius_mm: float
+    points: Array  # From the fork that it leaves, as rows of all the trees' points.
+
+
+def write_centrelines(scene: Scene, folder: Path) -> None:
+    points = np.concatenate([graph.points_mm for graph in scene.graphs.values()]) * LPS
+    radii = np.concatenate([graph.radii_mm for graph in scene.graphs.values()])
+    branches = list(_branches(scene))
+    with (folder / CSV_FILE).open("w", newline="", encoding="utf-8") as file:
+        table = csv.writer(file)
+        ends = [f"{end}_{axis}_mm" for end in ("start", "end") for axis in "lps"]
+        table.writerow(["branch", "tree", "parent", "generation", "length_mm", "radius_mm", *ends])
+        for number, each in enumerate(branches, start=1):
+            measures = np.round([each.length_mm, each.radius_mm, *points[each.points[[0, -1]]].flat], 2)
+            table.writerow([number, each.tree, each.parent or "", each.generation, *measures])
+
+    by_branch = {
+        "Branch": range(1, len(branches) + 1),
+        "Parent": [each.parent for each in branches],
+        "Tree": [each.label for each in branches],
+        "Length": [each.length_mm for each in branches],
+    }
+    lines = ["# vtk DataFile Version 4.2", "hepatree centrelines, millimetres, SPACE=LPS", "ASCII", "DATASET POLYDATA"]
+    lines += [f"POINTS {len(points)} float", *map(_numbers, points)]
+    lines += [f"LINES {len(branches)} {sum(len(each.points) + 1 for each in branches)}"]
+    lines += [" ".join(map(str, [len(each.points), *each.points])) for each in branches]
+    lines += [f"CELL_DATA {len(branches)}", f"FIELD branches {len(by_branch)}"]
+    for name, values in by_branch.items():
+        lines += [f"{name} 1 {len(branches)} {'float' if name == 'Length' else 'int'}", _numbers(values)]
+    lines += [f"POINT_DATA {len(points)}", "SCALARS Radius float", "LOOKUP_TABLE default", _numbers(radii), ""]
+    (folder / VTK_FILE).write_text("\n".join(lines), encoding="ascii")
+
+
+def _numbers(values: Iterable[float]) -> str:
+    return " ".join(f"{value:.6g}" for value in values)
+
+
+def _branches(scene: Scene) -> Iterator[_Branch]:
+    """Parents come first. A lone point has no length, and is no branch."""
+    count = offset = 0
+    for name, graph in scene.graphs.items():
+        known = {NO_PARENT: (0, 0)}
+        for branch in np.flatnonzero(graph.branch_lengths_mm).tolist() if len(graph.parents) else []:
+            parent, generation = known.get(graph.branch_parents.item(branch), (0, 0))
+            count += 1
+            known[branch] = count, generation + 1
+            length_mm, radius_mm = graph.branch_lengths_mm[branch], graph.branch_radii_mm[branch]
+            yield _Branch(
+                name, scene.trees[name], parent, generation + 1, length_mm, radius_mm, graph.path(branch) + offset
+            )
+        offset += len(graph.parents)

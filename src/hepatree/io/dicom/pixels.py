@@ -1,0 +1,88 @@
+"""The stored values of DICOM frames.
+
+The codecs are those of imagecodecs. Unlike GDCM's, they run in parallel threads, and on damaged data
+they raise an error instead of ending the process.
+"""
+
+import io
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from pydicom import dcmread, uid
+from pydicom.encaps import generate_frames
+
+from hepatree.errors import InputError
+from hepatree.io.dicom.frames import PIXEL_DATA, Damaged, Frame, parsing
+from hepatree.volume import Array
+
+_END_OF_IMAGE = b"\xff\xd9"
+
+
+def decoder_for(frame: Frame) -> Callable[[int], Array]:
+    """Read the frame's file. The result decodes any frame of it, by index, to an array of rows."""
+    content = frame.file.read()
+    with parsing(frame.file):
+        data = dcmread(io.BytesIO(content), force=True, specific_tags=[PIXEL_DATA]).get("PixelData")
+        if data is None:
+            raise Damaged(frame.file, "it ends within its pixels")
+        if frame.get("SamplesPerPixel", 1) != 1:
+            raise InputError(f"{frame.file.path.name} is a colour picture")
+        if not frame.syntax.is_transfer_syntax or not frame.syntax.is_encapsulated:
+            return partial(_decoded, frame, partial(_uncompressed, frame, data))
+        streams = list(generate_frames(data, number_of_frames=int(frame.get("NumberOfFrames", 1))))
+        return partial(_decoded, frame, lambda index: _decompressed(frame, streams[index]))
+
+
+def _decoded(frame: Frame, stored: Callable[[int], Array], index: int) -> Array:
+    try:
+        values = stored(index).reshape(frame.size[::-1])
+    except InputError:
+        raise
+    except (RuntimeError, ValueError, IndexError, TypeError) as error:
+        raise Damaged(frame.file, f"its pixels cannot be decoded ({error})") from error
+    signed, size = frame.get("PixelRepresentation") == 1, values.itemsize
+    values = values.astype(values.dtype.newbyteorder("="), copy=False).view(f"{'i' if signed else 'u'}{size}")
+    # The bits above those stored may hold anything, and need not repeat the sign.
+    unused = 8 * size - frame.get("BitsStored", 8 * size)
+    return (values << unused) >> unused if unused > 0 else values
+
+
+def _uncompressed(frame: Frame, data: bytes, index: int) -> Array:
+    if not frame.syntax.is_transfer_syntax:
+        raise _unknown(frame)
+    count, bits = frame.size[0] * frame.size[1], frame.get("BitsAllocated")
+    if bits == 1:
+        # A frame of single bits need not begin on a byte.
+        start, skipped = divmod(index * count, 8)
+        packed = np.frombuffer(data, np.uint8)[start : start + count // 8 + 2]
+        return np.unpackbits(packed, bitorder="little")[skipped : skipped + count]
+    order = "<" if frame.syntax.is_little_endian else ">"
+    return np.frombuffer(data, f"{order}u{bits // 8}", count, index * count * bits // 8)
+
+
+def _decompressed(frame: Frame, stream: bytes) -> Array:
+    import imagecodecs
+
+    count, size = frame.size[0] * frame.size[1], max(frame.get("BitsAllocated") // 8, 1)
+    if frame.syntax == uid.RLELossless:
+        values = np.frombuffer(imagecodecs.dicomrle_decode(stream, f"u{size}"), f"u{size}")
+        is_packed = frame.get("BitsAllocated") == 1 and len(values) < count
+        return (np.unpackbits(values, bitorder="little") if is_packed else values)[:count]
+    # The buffer's size stops a stream that claims more pixels than its header.
+    buffer: Any = bytearray(count * size)
+    if frame.syntax in uid.JPEG2000TransferSyntaxes:
+        return imagecodecs.jpeg2k_decode(stream, out=buffer)
+    if frame.syntax in uid.JPEGLSTransferSyntaxes:
+        return imagecodecs.jpegls_decode(stream, out=buffer)
+    if frame.syntax not in uid.JPEGTransferSyntaxes:
+        raise _unknown(frame)
+    # libjpeg would fill in what is missing.
+    if _END_OF_IMAGE not in stream[len(stream) // 2 :]:
+        raise Damaged(frame.file, "its JPEG data have no end")
+    return imagecodecs.jpeg8_decode(stream, out=buffer)
+
+
+def _unknown(frame: Frame) -> InputError:
+    return InputError(f"{frame.file.path.name} is compressed as {frame.syntax.name}. Export it uncompressed")

@@ -1,0 +1,103 @@
+"""The processes that torchrun started, or else this one alone. All of them must make the same calls, in one order."""
+
+import atexit
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from hepatree.errors import InputError, Problems, in_words
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# One process may wait out another's whole training run. One that dies closes its sockets, which is noticed at once.
+_PATIENCE = timedelta(days=30)
+_alone = ContextVar("alone", default=False)
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def join(cls) -> "Team":
+        if _alone.get() or "TORCHELASTIC_RUN_ID" not in os.environ or int(os.environ["WORLD_SIZE"]) == 1:
+            return cls()
+        import torch
+        from torch import distributed
+        from torch.distributed.rendezvous import rendezvous
+
+        if not distributed.is_initialized():
+            store, rank, size = next(rendezvous("env://", timeout=timedelta(minutes=15)))
+            distributed.init_process_group(
+                "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
+                # torchrun's store outlives a restart, with the addresses of the dead workers in it.
+                store=distributed.PrefixStore(f"hepatree{restarts()}", store),  # type: ignore[attr-defined]
+                rank=rank,
+                world_size=size,
+                timeout=_PATIENCE,
+            )
+            atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+        return cls(distributed.get_rank(), distributed.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+        return items[self.rank :: self.size]
+
+    def gather(self, value: Item) -> list[Item]:
+        """Every process's value, by rank."""
+        if self.size == 1:
+            return [value]
+        from torch import distributed
+
+        values: list[Any] = [None] * self.size
+        distributed.all_gather_object(values, value)
+        return values
+
+    def everyone(self, work: Callable[[], Result]) -> list[Result]:
+        """Each process works alone. All get every result, or all raise what went wrong anywhere."""
+        if self.size == 1:
+            return [work()]
+        problems, result = Problems(), None
+        with problems.gather(), alone():
+            try:
+                result = work()
+            except (OSError, MemoryError, FloatingPointError) as error:
+                raise InputError(in_words(error)) from error
+        outcomes = self.gather((problems.messages, result))
+        problems.messages = list(dict.fromkeys(message for messages, _ in outcomes for message in messages))
+        problems.raise_all()
+        results: list[Any] = [result for _, result in outcomes]
+        return results
+
+    def lead(self, work: Callable[[], Result]) -> Result:
+        """The first process works, and all get its result."""
+        result: Any = self.everyone(lambda: work() if self.leads else None)[0]
+        return result  # type: ignore[no-any-return]
+
+    def share_out(self, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
+        """`work` gives one result for each item of a share. All get all the results, in the items' order."""
+        shares = self.everyone(lambda: work(self.share(items)))
+        return [shares[n % self.size][n // self.size] for n in range(len(items))]
+
+
+def restarts() -> int:
+    """How often torchrun has started the workers again after one failed."""
+    return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
