@@ -2,20 +2,26 @@
 
 import atexit
 import os
+import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hepatree.errors import InputError, Problems, in_words
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # One process may wait out another's whole training run. One that dies closes its sockets, which is noticed at once.
 _PATIENCE = timedelta(days=30)
+_JOIN_SECONDS = 900
 _alone = ContextVar("alone", default=False)
 
 
@@ -33,11 +39,12 @@ class Team:
         from torch.distributed.rendezvous import rendezvous
 
         if not distributed.is_initialized():
-            store, rank, size = next(rendezvous("env://", timeout=timedelta(minutes=15)))
+            if torch.cuda.is_available():
+                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+            store, rank, size = next(rendezvous("env://", timeout=timedelta(seconds=_JOIN_SECONDS)))
             distributed.init_process_group(
                 "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
-                # torchrun's store outlives a restart, with the addresses of the dead workers in it.
-                store=distributed.PrefixStore(f"hepatree{restarts()}", store),  # type: ignore[attr-defined]
+                store=distributed.PrefixStore(_fresh_prefix(store, rank, size), store),  # type: ignore[attr-defined]
                 rank=rank,
                 world_size=size,
                 timeout=_PATIENCE,
@@ -48,6 +55,10 @@ class Team:
     @property
     def leads(self) -> bool:
         return self.rank == 0
+
+    def was_restarted(self) -> bool:
+        """Whether torchrun has started the workers again after one failed."""
+        return any(self.gather(int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))))
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
         return items[self.rank :: self.size]
@@ -61,6 +72,17 @@ class Team:
         values: list[Any] = [None] * self.size
         distributed.all_gather_object(values, value)
         return values
+
+    def average(self, tensors: Sequence["Tensor"]) -> None:
+        """Replace each by its mean over the processes."""
+        if self.size == 1 or not tensors:
+            return
+        import torch
+
+        flat = torch.cat([each.flatten() for each in tensors])
+        torch.distributed.all_reduce(flat)
+        for each, total in zip(tensors, flat.split([each.numel() for each in tensors]), strict=True):
+            each.copy_(total.view_as(each) / self.size)
 
     def everyone(self, work: Callable[[], Result]) -> list[Result]:
         """Each process works alone. All get every result, or all raise what went wrong anywhere."""
@@ -89,9 +111,28 @@ class Team:
         return [shares[n % self.size][n // self.size] for n in range(len(items))]
 
 
-def restarts() -> int:
-    """How often torchrun has started the workers again after one failed."""
-    return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", 0))
+SOLO = Team()
+
+
+def _fresh_prefix(store: Any, rank: int, size: int) -> str:
+    """Agree on keys that no earlier workers used. torchrun's store outlives a restart, with their addresses in it.
+
+    Its count of restarts would not do, since each machine keeps its own.
+    """
+    own = uuid.uuid4().hex
+    if rank:
+        store.set(f"asks{rank}", own)
+        prefix: str = store.get(own).decode()
+        store.add(prefix, 1)
+        return prefix
+    deadline = time.monotonic() + _JOIN_SECONDS
+    while store.add(own, 0) < size - 1:
+        if time.monotonic() > deadline:
+            raise InputError(f"not all of the {size} processes started within {_JOIN_SECONDS} seconds")
+        for other in range(1, size):
+            store.set(store.get(f"asks{other}").decode(), own)
+        time.sleep(0.05)
+    return own
 
 
 @contextmanager

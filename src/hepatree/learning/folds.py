@@ -1,6 +1,7 @@
 """Splitting cases by patient, so that no method trains on a scan that it is scored on."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from hepatree.errors import InputError, Problems
 from hepatree.io.datasets import Case, read_case
 from hepatree.learning.learner import Role
 from hepatree.progress import track
+from hepatree.team import Team
 from hepatree.volume import Volume
 
 
@@ -34,13 +36,17 @@ def scan_digest(volume: Volume) -> str:
     return digest.hexdigest()[:16]
 
 
-def identify(cases: list[Case], labelled: bool, problems: Problems, quiet: bool) -> list[Scanned]:
-    scanned = []
-    for case in track(cases, "Checking", quiet):
-        with problems.gather():
-            ct, *masks = read_case(case, labelled or case.vessels is not None)
-            scanned.append(Scanned(case, scan_digest(ct), "".join(scan_digest(mask) for mask in masks if mask)))
-    return scanned
+def identify(cases: list[Case], labelled: bool, quiet: bool) -> list[Scanned]:
+    def check(share: Sequence[Case]) -> list[Scanned]:
+        scanned, problems = [], Problems()
+        for case in track(share, "Checking", quiet):
+            with problems.gather():
+                ct, *masks = read_case(case, labelled or case.vessels is not None)
+                scanned.append(Scanned(case, scan_digest(ct), "".join(scan_digest(mask) for mask in masks if mask)))
+        problems.raise_all()
+        return scanned
+
+    return Team.join().share_out(check, cases)
 
 
 def cross_validation(sets: dict[Role, list[Scanned]], count: int) -> list[Fold]:

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import torch
+
 from hepatree.learning.run import History, Settings
 from hepatree.learning.trainer import Trainer
 from hepatree.progress import progress_bar, say
@@ -20,21 +22,26 @@ def run_loop(trainer: Trainer, settings: Settings, history: History, save: Calla
     def done() -> float:
         return settings.share_done(history.steps, history.seconds)
 
+    stopped = False
     with _deferred_stop() as stop, progress_bar("Training", quiet, done()) as show:
-        save()
+        trainer.team.lead(save)
         saved_at = history.seconds
-        while done() < 1 and not stop.is_set():
+        while done() < 1 and not stopped:
             started = time.perf_counter()
             losses = trainer.step(history.steps, done()).tolist()
+            # All processes must keep one clock, and stop after the same step.
+            shared = torch.tensor([stop.is_set(), time.perf_counter() - started, *losses], dtype=torch.float64)
+            trainer.team.average([shared])
+            stopped, seconds, *losses = shared.tolist()
             if not math.isfinite(losses[0]):
                 raise FloatingPointError(f"the loss is {losses[0]} at step {history.steps}; the last checkpoint stands")
-            history.rows.append([history.seconds + time.perf_counter() - started, *losses])
+            history.rows.append([history.seconds + seconds, *losses])
             show(min(done(), 1), f"step {history.steps}, loss {losses[0]:.3f}")
             if history.seconds - saved_at >= CHECKPOINT_EVERY_SECONDS:
-                save()
+                trainer.team.lead(save)
                 saved_at = history.seconds
-        save()
-    if stop.is_set():
+        trainer.team.lead(save)
+    if any(trainer.team.gather(stop.is_set())):
         say(f"Stopped and saved after step {history.steps}. Run it again to go on; train takes --resume.", quiet)
         raise KeyboardInterrupt
 

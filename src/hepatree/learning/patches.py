@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from hepatree.learning.labels import LabelStore, soft_targets
 from hepatree.prepare.cache import DISTANCE_SCALE, OUTSIDE, PreparedCase
 from hepatree.prepare.resample import sample_at, voxel_indices
 from hepatree.prepare.views import Framing
+from hepatree.team import SOLO, Team
 from hepatree.volume import Array
 
 
@@ -49,19 +51,22 @@ class Batch:
         return soft_targets(self.codes, self.pool.classes)
 
     def write_back(self, codes: Tensor) -> None:
+        """Every process applies the corrections of all, in the order of their ranks, so their labels stay alike."""
+        changes = []
         for case, indices, old, new in zip(self.cases, self.flat_indices, self.codes, codes, strict=True):
             changed = (old != new).flatten().nonzero()[:, 0]
             if len(changed):
-                where, what = indices.flatten()[changed], new.flatten()[changed]
-                self.pool.labels.write(case, where.cpu().numpy(), what.cpu().numpy())
+                changes.append((case, indices.flatten()[changed].cpu().numpy(), new.flatten()[changed].cpu().numpy()))
+        for change in chain(*self.pool.team.gather(changes)):
+            self.pool.labels.write(*change)
 
 
 class Pool:
     """The cases of one data set."""
 
-    def __init__(self, cases: list[PreparedCase], store: Path) -> None:
-        self.cases = cases
-        self.labels = LabelStore(cases, store)
+    def __init__(self, cases: list[PreparedCase], store: Path, team: Team = SOLO) -> None:
+        self.cases, self.team = cases, team
+        self.labels = LabelStore(cases, store / str(team.rank))
         self.classes = 3 if any(case.has_trees for case in cases) else 2
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from hepatree.learning.learner import Learner, Role
-from hepatree.learning.methods import Method, Partner
+from hepatree.learning.methods import Method, Partner, Term
 from hepatree.learning.patches import Pool, Sampler
 from hepatree.learning.presets import Preset
 from hepatree.learning.step import Step
@@ -17,6 +17,17 @@ from hepatree.nets.model import Model
 from hepatree.nets.network import Network
 
 TEACHER_DECAY = 0.99
+
+
+class _Objective(nn.Module):
+    """The terms of a step as one forward pass, which is what DistributedDataParallel wraps."""
+
+    def __init__(self, learners: list[Learner]) -> None:
+        super().__init__()
+        self.learners = nn.ModuleList(learners)
+
+    def forward(self, step: Step, terms: list[Term]) -> list[Tensor]:
+        return [term(step) for term in terms]
 
 
 class Trainer:
@@ -32,7 +43,7 @@ class Trainer:
         from_scratch: bool = True,
     ) -> None:
         self.method, self.preset, self.pools, self.seed, self.device = method, preset, pools, seed, device
-        self.classes = classes
+        self.classes, self.team = classes, pools[Role.CLEAN].team
         torch.manual_seed(seed)
         self.student = self._new_learner(start)
         self.start = deepcopy(self.student.network) if method.start_weighs and not from_scratch else None
@@ -41,9 +52,11 @@ class Trainer:
             self.partner = self._new_learner(start)
         elif method.partner is Partner.TEACHER:
             self.partner = deepcopy(self.student).eval().requires_grad_(False)
-        learners = [self.student, *([self.partner] if self.partner else [])]
-        weights = [weight for learner in learners for weight in learner.parameters() if weight.requires_grad]
-        self.optimisers = preset.optimisation.make(weights)
+        trained = [self.student, *([self.partner] if self.partner and method.partner is Partner.TWIN else [])]
+        self.objective: nn.Module = _Objective(trained)
+        self.optimisers = preset.optimisation.make(list(self.objective.parameters()))
+        if self.team.size > 1:
+            self.objective = nn.parallel.DistributedDataParallel(self.objective)
         self.sampler = Sampler(preset.framing, preset.patch, preset.augmentation, device)
 
     def _new_learner(self, start: Model | None) -> Learner:
@@ -54,7 +67,7 @@ class Trainer:
 
     def draw(self, number: int) -> Step:
         # All randomness follows from the seed and the step's number, so a resumed run needs no saved generator.
-        rng = np.random.default_rng([self.seed, number])
+        rng = np.random.default_rng([self.seed, number, self.team.rank] if self.team.rank else [self.seed, number])
         torch.manual_seed(int(rng.integers(2**62)))
         count = self.preset.batch // min(len(self.pools), 2)
         batches = {role: self.sampler.draw(pool, count, rng) for role, pool in self.pools.items()}
@@ -65,13 +78,16 @@ class Trainer:
         """Take step `number`, a share `done` into the run. Returns each term's loss, NaN if it is switched off."""
         step = self.draw(number)
         weights = {term: schedule(done) for term, schedule in self.method.terms.items()}
-        losses = {term: term(step) for term, weight in weights.items() if weight > 0}
+        active = [term for term, weight in weights.items() if weight > 0]
+        losses = dict(zip(active, self.objective(step, active), strict=True))
         torch.stack([weights[term] * loss for term, loss in losses.items()]).sum().backward()
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = self.preset.optimisation.rate_at(done)
             optimiser.step()
             optimiser.zero_grad()
+        # Batch norm's statistics come from each process's own batch, and the teachers follow them.
+        self.team.average([buffer for buffer in self.objective.buffers() if buffer.is_floating_point()])
         if self.partner and self.method.partner is Partner.TEACHER:
             follow(self.partner, self.student, decay=min(TEACHER_DECAY, 1 - 1 / (number + 1)))
         off = torch.full((), torch.nan, device=self.device)

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
+
+import torch
 
 from hepatree import __version__
 from hepatree.errors import Problems, about
@@ -16,10 +17,8 @@ from hepatree.prepare.cache import PreparedCase, store_case
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.views import Framing, Target
 from hepatree.progress import say, track
+from hepatree.team import Team
 from hepatree.volume import Volume
-
-# Each worker holds a whole scan.
-_MAX_WORKERS = 4
 
 
 @dataclass(frozen=True)
@@ -29,16 +28,23 @@ class Intake:
     cache: Path
     find_liver: Callable[[Volume], Volume]
 
-    def prepare_all(self, cases: list[Case], labelled: bool, problems: Problems, quiet: bool) -> list[PreparedCase]:
-        """Prepare what can be, and add all that is wrong with the rest to `problems`."""
-        prepared = []
-        workers = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_WORKERS))
+    def prepare_all(self, cases: list[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
+        """All that is wrong with any of them is raised at once."""
+        return Team.join().share_out(lambda share: self._prepare_share(share, labelled, quiet), cases)
+
+    def _prepare_share(self, cases: Sequence[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
+        prepared, problems, cores = [], Problems(), torch.get_num_threads()
+        count = max(min(cores, len(cases)), 1)
+        # Each worker has its share of the cores, or torch would start a thread for every core in each.
+        workers = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(cores // count,))
         try:
             for job in track([workers.submit(self._prepare, case, labelled) for case in cases], "Preparing", quiet):
                 with problems.gather():
                     prepared.append(job.result())
         finally:
             workers.shutdown(cancel_futures=True)
+            torch.set_num_threads(cores)
+        problems.raise_all()
         return prepared
 
     def _prepare(self, case: Case, labelled: bool) -> PreparedCase:

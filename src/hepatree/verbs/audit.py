@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from filelock import FileLock
 
 from hepatree.errors import InputError, Problems, about
 from hepatree.inference.liver import find_liver
@@ -39,6 +41,7 @@ from hepatree.repair.local import repaired
 from hepatree.repair.records import RECORD_FILE, SUMMARY_FILE, Audit, CaseRecord, Finding, Noise
 from hepatree.report.audit import PICTURES, PICTURES_PER_CASE, write_report
 from hepatree.report.snapshots import snapshot
+from hepatree.team import Team
 from hepatree.verbs.train import train_or_resume
 from hepatree.volume import Volume
 
@@ -62,7 +65,8 @@ def audit(
 
     The judge is trained on `clean` for `minutes`, or is `model`, or else is the bundled model.
     """
-    folder, where = Path(out), choose_device(device)
+    folder, team, where = Path(out), Team.join(), choose_device(device)
+    quiet = quiet or not team.leads
     if clean is not None and model is not None:
         raise InputError("give either --clean or --model, not both")
     if minutes is not None and clean is None:
@@ -70,12 +74,14 @@ def audit(
     minutes = new_settings({"minutes": _DEFAULT_MINUTES if minutes is None else minutes}).minutes
     # It is written last, and may hold a reviewer's work by now.
     refuse_to_overwrite(folder, [FINDINGS_FILE])
-    cases, problems = find_cases(noisy), Problems()
-    trusted = [] if clean is None else identify(find_cases(clean), True, problems, quiet)
-    problems.raise_all()
+    cases = find_cases(noisy)
+    trusted = [] if clean is None else identify(find_cases(clean), True, quiet)
 
     def train_judge(on: list[Case], name: str) -> Model:
-        return train_or_resume(on, folder / ".judges" / name, minutes=minutes, device=device, quiet=quiet)
+        (folder / ".judges").mkdir(parents=True, exist_ok=True)
+        # Under torchrun, the first process to need a judge trains it.
+        with FileLock(folder / ".judges" / f"{name}.lock"):
+            return train_or_resume(on, folder / ".judges" / name, minutes=minutes, device=device, quiet=quiet)
 
     judges = Judges(vessel_model(model), trusted, train_judge)
     settings = {
@@ -84,21 +90,28 @@ def audit(
         "minutes": minutes,
     }
     auditor = _Auditor(folder, judges, where)
-    style = auditor.style_of(cases, settings)
-    records = [auditor.record_of(case, style) for case in track(cases, "Auditing", quiet)]
+    style = team.lead(lambda: auditor.style_of(cases, settings))
+    records = team.share_out(
+        lambda share: [auditor.record_of(case, style) for case in track(share, "Auditing", quiet)], cases
+    )
     if not any(record.noise for record in records):
+        problems = Problems()
         problems.messages = [record.findings[0].note for record in records]
         problems.raise_all()
 
     result = Audit(
         records, f"a model trained on {len(trusted)} clean cases" if trusted else f"the model {judges.fallback.name}"
     )
-    if cases[0].meanings:
-        write_meanings(cases[0].meanings, folder)
+    team.lead(lambda: _write_results(result, cases[0].meanings, folder))
+    return result
+
+
+def _write_results(result: Audit, meanings: Mapping[int, int] | None, folder: Path) -> None:
+    if meanings:
+        write_meanings(meanings, folder)
     write_json(result.as_json(), folder / SUMMARY_FILE)
     write_report(result, folder, folder / _REPORT_FILE)
     write_findings(map(_row, result.findings), folder / FINDINGS_FILE)
-    return result
 
 
 @dataclass(frozen=True)
@@ -117,6 +130,10 @@ class _Auditor:
             )
             write_json(state, path)
         state = json.loads(path.read_bytes())
+        if state["format_version"] > _FORMAT_VERSION:
+            raise InputError(
+                f"{self.folder} holds an audit of format version {state['format_version']}. Upgrade hepatree"
+            )
         if state["settings"] != settings:
             raise InputError(f"{self.folder} holds an audit by another judge. Choose another output folder")
         if "style" in state:

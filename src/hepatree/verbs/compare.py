@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import chain, product, starmap
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from hepatree.nets.model import Model, bundled_model
 from hepatree.prepare.views import PAPER_CHANNELS, Target
 from hepatree.progress import say
 from hepatree.report.comparison import TABLE_FILES, markdown, write_comparison
+from hepatree.team import Team
 from hepatree.verbs.evaluate import evaluate
 from hepatree.verbs.train import train_or_resume
 
@@ -92,7 +93,7 @@ def compare(
 
     Called again on the same folder, it carries on where it stopped, and may add methods or seeds.
     """
-    folder = Path(out)
+    folder, team = Path(out), Team.join()
     if folds is not None and test is not None:
         raise InputError("give either --folds or --test, not both")
     if seeds < 1 or not methods:
@@ -108,27 +109,28 @@ def compare(
                 raise InputError("compare scores vessels, and this preset finds livers")
     problems.raise_all()
 
-    splits = _split({Role.CLEAN: clean, Role.NOISY: noisy, Role.UNLABELLED: unlabelled}, test, folds, quiet)
+    splits = _split(
+        {Role.CLEAN: clean, Role.NOISY: noisy, Role.UNLABELLED: unlabelled}, test, folds, quiet or not team.leads
+    )
     for entry, fold in product(entries, splits):
         if entry.name != BUNDLED:
             entry.plan(fold).starting_model(new_settings(entry.settings).start)
-    _claim(folder, shared, splits)
-    records = []
-    for seed, (number, fold), entry in product(range(seeds), enumerate(splits, start=1), entries):
-        run = folder / "runs" / entry.name.replace(":", "_") / f"fold{number}-seed{seed}"
+    team.lead(lambda: _claim(folder, shared, splits))
+
+    def records_of(seed: int, number: int, entry: _Entry) -> list[dict[str, Any]]:
+        fold, run = splits[number - 1], folder / "runs" / entry.name.replace(":", "_") / f"fold{number}-seed{seed}"
         if not (run / _SCORES_FILE).exists():
             say(f"{entry.name}, fold {number} of {len(splits)}, seed {seed}", quiet)
-            model = _trained(entry, fold, seed, run, folder / _CACHE, device, quiet)
-            facts = {
-                "fold": number,
-                "seed": seed,
-                "steps": 0 if entry.name == BUNDLED else model.training["steps_taken"],
-            }
+            model = _trained(entry, fold, seed, run, folder / _CACHE, device, quiet or not team.leads)
+            steps_taken = 0 if entry.name == BUNDLED else model.training["steps_taken"]
+            facts = {"fold": number, "seed": seed, "steps": steps_taken}
             write_json([facts | _score(model, each.case, device) for each in fold.test], run / _SCORES_FILE)
-        records += [{"method": entry.name, **record} for record in json.loads((run / _SCORES_FILE).read_bytes())]
-    shutil.rmtree(folder / _CACHE, ignore_errors=True)
-    leaderboard = Leaderboard(records)
-    leaderboard.save(folder)
+        return [{"method": entry.name, **record} for record in json.loads((run / _SCORES_FILE).read_bytes())]
+
+    runs = list(product(range(seeds), range(1, len(splits) + 1), entries))
+    leaderboard = Leaderboard(list(chain(*team.share_out(lambda share: list(starmap(records_of, share)), runs))))
+    team.lead(lambda: shutil.rmtree(folder / _CACHE, ignore_errors=True))
+    team.lead(lambda: leaderboard.save(folder))
     return leaderboard
 
 
@@ -137,10 +139,10 @@ def _split(given: dict[Role, DataSet | None], test: DataSet | None, folds: int |
     for role, data_set in given.items():
         if data_set is not None:
             with problems.gather():
-                sets[role] = identify(find_cases(data_set), role is Role.CLEAN, problems, quiet)
+                sets[role] = identify(find_cases(data_set), role is Role.CLEAN, quiet)
     if test is not None:
         with problems.gather():
-            tested = identify(find_cases(test), True, problems, quiet)
+            tested = identify(find_cases(test), True, quiet)
     problems.raise_all()
     return fixed_test(sets, tested) if tested else cross_validation(sets, _DEFAULT_FOLDS if folds is None else folds)
 

@@ -34,6 +34,7 @@ from hepatree.prepare.cache import PreparedCase
 from hepatree.prepare.intake import Intake
 from hepatree.progress import say
 from hepatree.report.curves import draw_curves
+from hepatree.team import Team
 
 _SCRATCH = ".hepatree-scratch"
 
@@ -61,7 +62,9 @@ def train(
     `start` is "scratch", "bundled", or a model. With `resume`, settings that are left out are those
     of the run. `cache` is a folder that keeps the prepared cases for other runs.
     """
-    run, where = Path(out), choose_device(device)
+    run, team, where = Path(out), Team.join(), choose_device(device)
+    quiet = quiet or not team.leads
+    resume = (team.was_restarted() and (run / CHECKPOINT_FILE).exists() and not (run / MODEL_FILE).exists()) or resume
     asked = {"method": method, "preset": preset, "channels": channels, "seed": seed, "steps": steps, "minutes": minutes}
     if start is not None:
         asked["start"] = str(start) if start in (SCRATCH, BUNDLED) else OTHER_MODEL
@@ -78,12 +81,12 @@ def train(
         say(f"The method {settings.method} has no use for --{role}, so those cases are not read.", quiet)
     first = None if checkpoint else plan.starting_model(start or settings.start)
 
-    with _scratch_of(run) as scratch, torch.random.fork_rng([where] if where.type == "cuda" else []):
+    with _scratch_of(run, team) as scratch, torch.random.fork_rng([where] if where.type == "cuda" else []):
         cases = _prepare(plan, Path(cache) if cache else scratch, where, quiet)
         data = {str(role): [case.digest for case in cases[role]] for role in cases}
         if checkpoint and checkpoint.data != data:
             raise InputError(f"{run} was trained on other cases or labels than these, so it cannot go on with them")
-        pools = {role: Pool(cases[role], scratch / role) for role in cases}
+        pools = {role: Pool(cases[role], scratch / role, team) for role in cases}
         labelled_classes, origin = max(pool.classes for pool in pools.values()), checkpoint or first
         classes = origin.classes if origin else labelled_classes
         if classes < labelled_classes:
@@ -96,7 +99,8 @@ def train(
             trainer.load_state_dict(checkpoint.state)
         facts = {**asdict(settings), "cases": {role: len(digests) for role, digests in data.items()}}
         hardware = {"device": where.type, "precision": str(fastest_dtype(where)).removeprefix("torch.")}
-        write_json({**facts, **hardware, "resolved": asdict(plan.preset), "version": __version__}, run / SETTINGS_FILE)
+        described = {**facts, **hardware, "processes": team.size, "resolved": asdict(plan.preset)}
+        team.lead(lambda: write_json({**described, "version": __version__}, run / SETTINGS_FILE))
 
         def save() -> None:
             Checkpoint(settings, data, classes, history, trainer.state_dict()).save(run)
@@ -108,7 +112,7 @@ def train(
         facts |= {"steps_taken": history.steps, "seconds": round(history.seconds, 1)}
         layout, network = plan.preset, trainer.result()
         model = Model(network, layout.architecture, layout.framing, classes, layout.threshold, settings.method, facts)
-        model.save(run / MODEL_FILE)
+        team.lead(lambda: model.save(run / MODEL_FILE))
     return model
 
 
@@ -125,7 +129,7 @@ def _prepare(plan: Plan, cache: Path, device: torch.device, quiet: bool) -> dict
     prepared = {}
     for role, data_set in plan.data_sets.items():
         with problems.gather():
-            prepared[role] = intake.prepare_all(find_cases(data_set), plan.reads_labels(role), problems, quiet)
+            prepared[role] = intake.prepare_all(find_cases(data_set), plan.reads_labels(role), quiet)
     problems.raise_all()
     if not any(case.has_marks for case in prepared[Role.CLEAN]):
         raise InputError("every clean label is empty, so there is nothing to learn from")
@@ -133,20 +137,25 @@ def _prepare(plan: Plan, cache: Path, device: torch.device, quiet: bool) -> dict
 
 
 @contextmanager
-def _scratch_of(run: Path) -> Iterator[Path]:
+def _scratch_of(run: Path, team: Team) -> Iterator[Path]:
     """A folder for copies of the scans. It goes when training ends: a run that is passed on holds no image."""
     is_new, scratch = not run.exists(), run / _SCRATCH
-    scratch.mkdir(parents=True, exist_ok=True)
     lock = FileLock(scratch / "lock", timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{run}: another process is training this run") from None
+
+    def claim() -> None:
+        scratch.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{run}: another process is training this run") from None
+
+    team.lead(claim)
     try:
         yield scratch
     finally:
-        lock.release()
-        shutil.rmtree(scratch, ignore_errors=True)
-        if is_new:
-            with suppress(OSError):
-                run.rmdir()
+        if team.leads:
+            lock.release()
+            shutil.rmtree(scratch, ignore_errors=True)
+            if is_new:
+                with suppress(OSError):
+                    run.rmdir()
