@@ -1,93 +1,200 @@
-"""Time and memory: python benchmarks/speed.py CASES
+"""hepatree beside its peers: python benchmarks/speed.py CASES DICOM
 
-CASES is a data set with liver masks and vessel labels. Run it on an otherwise idle Linux machine.
+CASES is the data set of methods.py, and DICOM a folder with one uncompressed CT series of a liver.
+Run it on an otherwise idle Linux machine. It fails if two answers that should agree do not.
 """
 
 import argparse
 import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
-from functools import partial
 from pathlib import Path
-from timeit import repeat
 
 import numpy as np
-import torch
+import sides
+from measure import python, side_by_side
 
-import hepatree
-from hepatree.io.datasets import find_cases
-from hepatree.io.volumes import load_ct, load_liver
-from hepatree.nets.model import bundled_model
-from hepatree.prepare.views import Target
-from hepatree.report.text import table
-
-CPU = torch.device("cpu")
+SMALL, LARGE, DICE_GOAL = "p19", "p17", 0.60
+DECODE = "import os, sys, torch, pydicom; [pydicom.dcmread(each.path).pixel_array for each in os.scandir(sys.argv[1])]"
+disagreements = []
 
 
-def seconds(call):
-    return min(repeat(call, number=1, repeat=3))
+def show(*cells):
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def cost(side):
+    return (
+        f"{side.seconds:.3g} s, {side.peak_mb:,.0f} MB"
+        if side.seconds < 100
+        else f"{side.seconds:.0f} s, {side.peak_mb:,.0f} MB"
+    )
+
+
+def row(work, peer, ours, theirs, agree=None, ratio=None):
+    if agree is not None and not agree:
+        disagreements.append(work)
+    answers = "" if agree is None else "agree" if agree else "DIFFER"
+    show(work, peer, cost(ours), cost(theirs), ratio or f"{theirs.seconds / ours.seconds:.1f}×", answers)
 
 
 def command(*arguments):
-    """The seconds and peak megabytes of a whole process."""
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "hepatree", *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"hepatree {arguments[0]} failed")
-    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 1024:.0f} MB"
+    return python, "-m", "hepatree", *arguments
 
 
-def in_memory(cases):
-    model, rows = bundled_model(Target.VESSELS), {}
-    for case in cases:
-        ct = load_ct(case.ct)
-        liver = load_liver(case.liver, ct.grid)
-        image = model.input_for(model.framing.view(ct, liver, model.architecture.multiple), CPU)
-        with torch.inference_mode():
-            forward = seconds(partial(model.frozen(CPU), image))
-        given = seconds(partial(hepatree.segment, ct, liver=liver, device="cpu"))
-        rows[case.name] = [forward, given, given / forward, seconds(partial(hepatree.segment, ct, device="cpu"))]
-    rows["mean"] = np.mean(list(rows.values()), axis=0)
-    titles = ["Case", "Forward pass, s", "Liver given, s", "Ratio", "CT alone, s"]
-    return table([titles, *([name, *(f"{value:.2f}" for value in row)] for name, row in rows.items())])
+def vessels(given):
+    for case in (SMALL, LARGE):
+        ours, *peers = side_by_side(
+            *((each, given.cases / case) for each in (sides.segment, sides.papers_pipeline, sides.nnunet))
+        )
+        for name, theirs in zip(("The papers' pipeline", "nnU-Net's network"), peers, strict=True):
+            row(f"CT and liver to vessels, {case}", name, ours, theirs)
 
 
-def embedded(case, shape, path):
-    """The scan in the middle of a larger volume of air."""
-    ct = load_ct(case.ct)
-    padding = [
-        ((size - own) // 2, size - own - (size - own) // 2) for own, size in zip(ct.grid.shape, shape, strict=True)
-    ]
-    grid = ct.grid.crop([slice(-before, size - before) for (before, _), size in zip(padding, shape, strict=True)])
-    hepatree.write_volume(hepatree.Volume(np.pad(ct.data, padding, constant_values=-1000), grid), path)
-    return path
+def process(given):
+    for name, folder in (("the series", given.dicom), ("1,300 slices", given.scratch / "1300")):
+        segment = command("segment", folder, "--device", "cpu", "-o")
+        out = given.scratch / f"process-{folder.name}"
+        bare, ours, report, extras = side_by_side(
+            (python, "-c", DECODE, folder),
+            (*segment, f"{out}-a{{}}", "--no-report"),
+            (*segment, f"{out}-b{{}}"),
+            (*segment, f"{out}-c{{}}", "--no-report", "--also", "seg,mesh,centrelines"),
+        )
+        row(
+            f"`segment --no-report`, {name}",
+            "Import torch and decode",
+            ours,
+            bare,
+            ratio=f"{ours.seconds / bare.seconds:.1f} times its time",
+        )
+        for what, more in (("With the report", report), ("With SEG, meshes and centrelines", extras)):
+            row(f"{what}, {name}", "`segment --no-report`", more, ours, ratio=f"{more.seconds / ours.seconds - 1:+.0%}")
 
+
+def reading(given):
+    inputs = {"the series": given.dicom, "1,300 slices": given.scratch / "1300"}
+    for name, folder in (
+        inputs | {"JPEG Lossless": given.scratch / "jpeg", "JPEG 2000": given.scratch / "jpeg2000"}
+    ).items():
+        ours, theirs = side_by_side((sides.read_series, folder), (sides.simpleitk_series, folder))
+        row(f"Read DICOM, {name}", "SimpleITK", ours, theirs, np.array_equal(ours.answer, theirs.answer))
+
+
+def steps(given):
+    for method in ("mtcl", "dc-multi-cl"):
+        agree = np.isclose(*side_by_side((sides.step_losses, given.cases, method), most_runs=1)[0].answer, rtol=0.005)
+        ours, *peers = side_by_side(
+            (sides.step, given.cases, method),
+            *((sides.plain_step, given.cases, method, tuned) for tuned in (False, True)),
+        )
+        for name, theirs in zip(("The plain step", "The plain step, tuned"), peers, strict=True):
+            row(f"A `paper` step of `{method}`", name, ours, theirs, agree)
+
+
+def confident(given):
+    for count in (200_000, 3_000_000):
+        ours, *peers = side_by_side(
+            (sides.confident, count), *((sides.cleanlab, count, jobs) for jobs in (1, os.cpu_count()))
+        )
+        theirs = min(peers, key=lambda each: each.seconds)
+        row(
+            f"Confident learning, {count:,} voxels",
+            "cleanlab",
+            ours,
+            theirs,
+            np.array_equal(ours.answer, theirs.answer),
+        )
+
+
+def sato(given):
+    for case in (SMALL, LARGE):
+        ours, theirs = side_by_side((sides.sato, given.cases / case), (sides.skimage_sato, given.cases / case))
+        agree = np.abs(ours.answer - theirs.answer).max() < 0.005 * theirs.answer.max()
+        row(f"3D Sato, {case}", "scikit-image", ours, theirs, agree)
+
+
+def distances(given):
+    for case in (SMALL, LARGE):
+        functions = (sides.distances, sides.monai_distances, sides.deepmind_distances)
+        ours, monai, other = side_by_side(*((each, given.cases / case) for each in functions))
+        # surface-distance weighs by area, so only MONAI's answer should be ours.
+        name, theirs = ("MONAI", monai) if monai.seconds < other.seconds else ("surface-distance", other)
+        row(f"ASD and HD95, {case}", name, ours, theirs, np.allclose(ours.answer, monai.answer, rtol=1e-4))
+
+
+def help_text(given):
+    ours, theirs = side_by_side(command("--help"), (python, "-c", "pass"))
+    row("`hepatree --help`", "`python -c pass`", ours, theirs, ratio=f"{ours.seconds - theirs.seconds:+.2f} s")
+
+
+def training(given):
+    reached = []
+    for preset in ("fast", "paper"):
+        (ladder,) = side_by_side((sides.time_to_dice, given.cases, preset, DICE_GOAL), most_runs=1)
+        reached.append(ladder._replace(seconds=ladder.answer[-1][1]))
+    dice = [each.answer[-1][2] for each in reached]
+    bound = "" if min(dice) >= DICE_GOAL else "over " if dice[0] >= DICE_GOAL else "not reached: "
+    ladders = ["; ".join(f"{steps}: {score:.3f}" for steps, _, score in each.answer) for each in reached]
+    ratio = f"{bound}{reached[1].seconds / reached[0].seconds:.0f}×"
+    row(f"Training to Dice {DICE_GOAL:.2f}, `fast` ({ladders[0]})", f"`paper` ({ladders[1]})", *reached, ratio=ratio)
+
+
+def size(given):
+    def once(work, *arguments):
+        (side,) = side_by_side(command(*arguments, "--device", "cpu"), most_runs=1)
+        show(work, "", cost(side), "", f"{side.answer:.1f} cores", "")
+
+    for slices in (325, 650, 1300):
+        once(
+            f"`segment`, 512 × 512 × {slices:,}",
+            "segment",
+            given.scratch / str(slices),
+            "-o",
+            given.scratch / f"size{slices}",
+        )
+    cases = sorted(each for each in given.cases.iterdir() if each.is_dir())
+    for count in given.counts:
+        root = given.scratch / f"set{count}"
+        for number in range(count):
+            shutil.copytree(cases[number % len(cases)], root / f"case{number}")
+        train = ("train", "--clean", root, "--noisy", root, "--method", "mtcl", "--cache", f"{root}-cache", "--steps")
+        once(f"Prepare {count} cases", *train, 1, "-o", f"{root}-first")
+        once(f"150 steps of `mtcl` on {count} prepared cases", *train, 150, "-o", f"{root}-second")
+        once(f"`audit`, {count} cases", "audit", "--noisy", root, "-o", f"{root}-audit")
+    methods = ("--methods", "supervised,mtcl", "--folds", 2, "--steps", 1)
+    once(
+        "`compare` without its training: 2 methods, 2 folds",
+        "compare",
+        "--clean",
+        given.cases,
+        "--noisy",
+        given.cases,
+        *methods,
+        "-o",
+        given.scratch / "compared",
+    )
+
+
+ROWS = {
+    each.__name__: each
+    for each in (vessels, process, reading, steps, confident, sato, distances, help_text, training, size)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path)
-    parser.add_argument(
-        "--counts", type=int, nargs="*", default=[10, 100], help="the sizes of set to train on and to audit"
-    )
+    parser.add_argument("dicom", type=Path)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--counts", type=int, nargs="*", default=[10, 300], help="the sizes of data set")
     given = parser.parse_args()
-    cases = find_cases(given.cases)
-    finest = min(cases, key=lambda case: load_ct(case.ct).grid.spacing_mm[2])
     with tempfile.TemporaryDirectory() as scratch:
-        # A child starts from its parent's peak memory, so these come before the work in this process.
-        for count in given.counts:
-            root = Path(scratch) / f"set{count}"
-            for number in range(count):
-                shutil.copytree(cases[number % len(cases)].ct.parent, root / f"case{number}")
-            sets = ("--clean", root, "--noisy", root, "--method", "mtcl")
-            print(f"train on {count} cases:", command("train", *sets, "--steps", 150, "-o", f"{root}-run"), flush=True)
-        for count in given.counts:
-            root = Path(scratch) / f"set{count}"
-            print(f"audit {count} cases:", command("audit", "--noisy", root, "-o", f"{root}-audit"), flush=True)
-        print(f"segment {finest.name}:", command("segment", finest.ct, "-o", f"{scratch}/small"))
-        large = embedded(finest, (512, 512, 900), Path(scratch) / "large.nii.gz")
-        print("segment 512 × 512 × 900:", command("segment", large, "-o", f"{scratch}/large"))
-    print(in_memory(cases))
+        given.scratch, os.environ["TMPDIR"] = Path(scratch), scratch
+        if {"process", "reading", "size"} & set(given.rows):
+            side_by_side((sides.write_inputs, given.dicom, given.scratch), most_runs=1)
+        show("Work", "Beside", "hepatree", "The peer", "Ratio", "Answers")
+        show(*["---"] * 6)
+        for name in given.rows:
+            ROWS[name](given)
+    if disagreements:
+        raise SystemExit(f"The answers differ in: {'; '.join(disagreements)}")

@@ -18,6 +18,7 @@ from hepatree.learning.terms import consistency, correction, cross_consistency, 
 from hepatree.learning.trainer import Trainer
 from hepatree.nets.network import Network
 from hepatree.prepare.cache import store_case
+from hepatree.team import SOLO
 
 
 class Lookup(nn.Module):
@@ -49,7 +50,12 @@ def step_of(student, partner=None, labels=(1, 0), written=None):
     store = SimpleNamespace(write=lambda *correction: written.append(correction))
     indices = torch.arange(len(labels)).view(1, -1, 1, 1).repeat(2, 1, 1, 1)
     batch = Batch(
-        codes[:, None].float(), codes, 1 - 2.0 * codes, [0, 1], indices, SimpleNamespace(classes=2, labels=store)
+        codes[:, None].float(),
+        codes,
+        1 - 2.0 * codes,
+        [0, 1],
+        indices,
+        SimpleNamespace(classes=2, labels=store, team=SOLO),
     )
     return Step({Role.CLEAN: batch, Role.NOISY: batch}, student, partner, 1, np.random.default_rng(0))
 

@@ -247,3 +247,15 @@ def test_memory_does_not_grow_with_the_number_of_cases(data, tmp_path):
     peaks_mb = [int(peak) for peak in subprocess.run(command, capture_output=True, check=True).stdout.split()]
     # The 200 scans and their masks alone would take 100 MB.
     assert peaks_mb[2] - peaks_mb[1] < 50
+
+
+@pytest.mark.parametrize("stored", [{"inputs": None}, {"data": {}}], ids=["by version 0.1", "on another machine"])
+def test_a_stored_run_resumes_on_its_own_cases_and_no_others(data, tmp_path, monkeypatch, stored):
+    with monkeypatch.context() as patch:
+        interrupt_during(2, patch)
+        with pytest.raises(KeyboardInterrupt):
+            fit(data, tmp_path, method="mtcl", steps=4)
+    replace(Checkpoint.load(tmp_path), **stored).save(tmp_path)
+    with pytest.raises(InputError, match="other cases or labels"):
+        train(data / "noisy", tmp_path, noisy=data / "clean", resume=True)
+    assert fit(data, tmp_path, method="mtcl", resume=True).training["steps_taken"] == 4

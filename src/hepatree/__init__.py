@@ -1,9 +1,14 @@
 """Portal and hepatic vein trees from liver CT. Research software, not a medical device."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+# Huge pages spare torch a tenth of its time in page faults. It reads this before its first tensor.
+if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 if TYPE_CHECKING:
     from hepatree.errors import InputError as InputError

@@ -1,5 +1,7 @@
 """The command line: each command is a thin shell over the function of its name."""
 
+import atexit
+import gc
 import json
 import sys
 from pathlib import Path
@@ -242,6 +244,9 @@ def _show(result: str) -> None:
 
 
 def main() -> None:
+    # Importing torch makes many lasting objects, and searching them for cycles, again at exit, takes half a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except Exception as error:

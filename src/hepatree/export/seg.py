@@ -10,7 +10,7 @@ from pydicom import Dataset, uid
 from hepatree import __version__
 from hepatree.export.scene import COLOURS, TITLES, Scene
 from hepatree.io.dicom.series import DicomVolume, SourceSlice
-from hepatree.volume import LPS
+from hepatree.volume import LPS, Array
 
 SEG_FILE = "vessels.dcm"
 _SERIES_NUMBER = 900
@@ -38,12 +38,15 @@ def write_seg(scene: Scene, ct: DicomVolume, liver_given: bool, folder: Path) ->
     """Segment 1 is the liver, and the trees follow in the order of their labels, even where one is empty."""
     import highdicom
 
-    slices = [each for each in ct.slices if scene.liver.data[..., round(each.place)].any()] or ct.slices[:1]
-    masks = np.zeros((len(slices), *ct.grid.shape[1::-1], 1 + len(scene.trees)), dtype=np.uint8)
-    for plane, each in zip(masks, slices, strict=True):
-        plane[..., 0] = scene.liver.data[..., round(each.place)].T
-        for label in scene.trees.values():
-            plane[..., label] = label == scene.vessels.data[..., round(each.place)].T
+    def mask_of(source: SourceSlice, segment: int) -> Array:
+        plane = round(source.place)
+        return np.asarray(
+            scene.liver.data[..., plane] > 0 if segment == 1 else scene.vessels.data[..., plane] == segment - 1
+        )
+
+    slices = [each for each in ct.slices if mask_of(each, 1).any()] or ct.slices[:1]
+    # highdicom learns only which frames there are. It would need gigabytes for the pixels of a long scan.
+    masks = np.array([[[[mask_of(each, n).any() for n in range(1, len(scene.trees) + 2)]] * 8] for each in slices])
     names = ["liver", *scene.trees]
     with warnings.catch_warnings():
         # They are about the source's values, and quote them.
@@ -71,7 +74,11 @@ def write_seg(scene: Scene, ct: DicomVolume, liver_given: bool, folder: Path) ->
         for keyword in _REQUIRED:
             setattr(seg, keyword, str(ct.header.get(keyword) or ""))
         seg.StudyInstanceUID = ct.header.get("StudyInstanceUID") or seg.StudyInstanceUID
-        _refer_to(seg, ct, slices)
+        frames = _refer_to(seg, ct, slices)
+        seg.Columns, seg.Rows = ct.grid.shape[:2]
+        # Eight frames always end on a byte.
+        bits = (np.stack([mask_of(*frame).T for frame in frames[n : n + 8]]) for n in range(0, len(frames), 8))
+        seg.PixelData = b"".join(np.packbits(each, axis=None, bitorder="little").tobytes() for each in bits)
         seg.save_as(folder / SEG_FILE)
 
 
@@ -108,7 +115,7 @@ def _shared_tags(ct: DicomVolume) -> Dataset:
     # Frames can state their positions only within a frame of reference. A scan without one always gets the same.
     series = str(ct.header.get("SeriesInstanceUID") or shared.SeriesInstanceUID)
     shared.FrameOfReferenceUID = ct.header.get("FrameOfReferenceUID") or uid.generate_uid(entropy_srcs=[series])
-    shared.Columns, shared.Rows = ct.grid.shape[:2]
+    shared.Columns, shared.Rows = 8, 1
     spacing = ct.grid.spacing_mm
     directions = (ct.grid.affine[:3, :3] / spacing).T * LPS
     shared.ImageOrientationPatient = _decimals(directions[:2].ravel())
@@ -125,14 +132,14 @@ def _stand_in(shared: Dataset, source: SourceSlice, number: int) -> Dataset:
     return image
 
 
-def _refer_to(seg: Dataset, ct: DicomVolume, slices: list[SourceSlice]) -> None:
-    """Put the real images in the place of their stand-ins."""
-    references = [
-        each.DerivationImageSequence[0].SourceImageSequence[0] for each in seg.PerFrameFunctionalGroupsSequence
-    ]
-    # The frames of one slice share theirs.
-    for reference in {id(each): each for each in references}.values():
-        source = slices[int(reference.ReferencedSOPInstanceUID.removeprefix("2.25."))]
+def _refer_to(seg: Dataset, ct: DicomVolume, slices: list[SourceSlice]) -> list[tuple[SourceSlice, int]]:
+    """Put the real images in the place of their stand-ins. Returns each frame's slice and segment."""
+    frames, references = [], []
+    for groups in seg.PerFrameFunctionalGroupsSequence:
+        references.append(groups.DerivationImageSequence[0].SourceImageSequence[0])
+        source = slices[int(references[-1].ReferencedSOPInstanceUID.removeprefix("2.25."))]
+        frames.append((source, groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber))
+    for reference, (source, _) in zip(references, frames, strict=True):
         reference.update(_reference(source))
         if source.frame_number:
             reference.ReferencedFrameNumber = source.frame_number
@@ -140,6 +147,7 @@ def _refer_to(seg: Dataset, ct: DicomVolume, slices: list[SourceSlice]) -> None:
     series.SeriesInstanceUID = ct.header.get("SeriesInstanceUID") or series.SeriesInstanceUID
     series.ReferencedInstanceSequence = list({each.sop_instance: _reference(each) for each in ct.slices}.values())
     seg.pop("SourceImageSequence", None)
+    return frames
 
 
 def _reference(source: SourceSlice) -> Dataset:

@@ -4,42 +4,75 @@
 `prune_by_class`, which the tests compare against.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 _TOLERANCE = 1e-6
+# So many voxels at a time stay in a CPU's cache, and their counts are exact in float32.
+_CHUNK = 1 << 18
 
 
 def confident_joint(labels: Tensor, probabilities: Tensor) -> Tensor:
     """Estimate how many voxels labelled i (row) are truly j (column). Divided by n, this is Q."""
+    return _joint_and_own(labels, probabilities)[0]
+
+
+def _joint_and_own(labels: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    """The joint, and each voxel's probability of its own label."""
     classes = len(probabilities)
-    labelled = torch.bincount(labels, minlength=classes)
-    own = probabilities.gather(0, labels[None])[0]
-    mean_own = torch.bincount(labels, weights=own.double(), minlength=classes) / labelled
+    names = torch.arange(classes, device=labels.device, dtype=probabilities.dtype)[:, None]
+    chunks = list(zip(labels.to(torch.uint8).split(_CHUNK), probabilities.split(_CHUNK, dim=1), strict=True))
+    own = torch.empty_like(probabilities[0])
+    labelled, total_own = torch.zeros((2, classes), device=labels.device, dtype=torch.float64)
+    for (some, chances), some_own in zip(chunks, own.split(_CHUNK), strict=True):
+        members = _ones_where(torch.eq, some.to(names.dtype), names)
+        labelled += members.sum(dim=1)
+        total_own += members.mul_(chances).sum(dim=1)
+        torch.sum(members, dim=0, out=some_own)
     # No voxel can reach the threshold of a class that has none.
-    thresholds = mean_own.nan_to_num(nan=2.0).clamp(min=2 * _TOLERANCE) - _TOLERANCE
-    confident = probabilities >= thresholds[:, None].to(probabilities.dtype)
-    votes = confident.sum(dim=0, dtype=torch.uint8)
-    guess = most_probable(probabilities * (confident | (votes > 1)))
-    cells = torch.where(votes > 0, labels * classes + guess, classes**2)
-    counts = torch.bincount(cells, minlength=classes**2 + 1)[:-1].view(classes, classes)
+    thresholds = (total_own / labelled).nan_to_num(nan=2.0).clamp(min=2 * _TOLERANCE) - _TOLERANCE
+
+    counts = labelled.new_zeros((classes, classes))
+    for some, chances in chunks:
+        guesses = _ones_where(torch.ge, chances, thresholds[:, None].to(names.dtype))
+        # Where several classes reach their thresholds, the most probable class counts.
+        guesses.lerp_(_first_maxima(chances), guesses.sum(dim=0).sub_(1).clamp_(0, 1))
+        counts += (_ones_where(torch.eq, some.to(names.dtype), names)[:, None] * guesses).sum(dim=2)
     counts.diagonal().clamp_(min=1)
-    return _round_rows(counts.double() / counts.sum(dim=1, keepdim=True) * labelled[:, None], labelled)
+    return _round_rows(counts / counts.sum(dim=1, keepdim=True) * labelled[:, None], labelled), own
 
 
 def flag_label_errors(labels: Tensor, probabilities: Tensor) -> Tensor:
     """In each class, flag as many of the least probable voxels as the joint says are wrong."""
-    joint = confident_joint(labels, probabilities)
-    wrong = (joint.sum(dim=1) - joint.diagonal().clamp(min=1)).clamp(min=0).tolist()
-    own = probabilities.gather(0, labels[None])[0]
+    joint, own = _joint_and_own(labels, probabilities)
+    wrong = joint.sum(dim=1) - joint.diagonal().clamp(min=1)
     # A label with more than half the probability is never flagged, so only the others need ranking.
     doubted = (own <= 0.5).nonzero()[:, 0]
-    doubted = doubted[own[doubted].argsort(stable=True)]
-    flags = torch.zeros_like(labels, dtype=torch.bool)
+    own = own.index_select(0, doubted)
+    # Numbers above zero sort as their bits do, and whole numbers sort much faster.
+    order = own.view(torch.int32 if own.itemsize == 4 else torch.int64).argsort(stable=True)
+    doubted, own = doubted.index_select(0, order), own.index_select(0, order)
+    theirs = labels.index_select(0, doubted)
+    among_lowest = torch.zeros_like(doubted, dtype=torch.bool)
     for label, count in enumerate(wrong):
-        lowest = doubted[labels[doubted] == label][:count]
-        flags[lowest] = probabilities[:, lowest].amax(dim=0) > own[lowest] + _TOLERANCE
-    return flags
+        among_lowest |= (is_member := theirs == label) & (is_member.cumsum(0) <= count)
+    outranked = probabilities.gather(1, doubted.expand(len(wrong), -1)).amax(dim=0) > own + _TOLERANCE
+    return torch.zeros_like(labels, dtype=torch.bool).scatter_(0, doubted, among_lowest & outranked)
+
+
+def _ones_where(compare: Callable[..., Tensor], values: Tensor, others: Tensor) -> Tensor:
+    """A comparison as 0 and 1 in the values' own type, which a CPU does many times faster than as booleans."""
+    return compare(values, others, out=values.new_empty((len(others), values.shape[-1])))
+
+
+def _first_maxima(probabilities: Tensor) -> Tensor:
+    maxima = _ones_where(torch.eq, probabilities.amax(dim=0), probabilities)
+    taken = maxima[0].clone()
+    for row in maxima[1:]:
+        taken += row.sub_(taken).clamp_(min=0)
+    return maxima
 
 
 def most_probable(probabilities: Tensor) -> Tensor:

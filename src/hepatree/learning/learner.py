@@ -67,7 +67,9 @@ class Pass:
 
 def upsample(logits: Tensor, size: torch.Size) -> Tensor:
     """Linear interpolation, as a matrix along each axis: on a CPU its gradient is far quicker that way."""
-    for axis in (-1, -2, -3):
+    if size[-1] == 1:
+        return upsample(logits[..., 0], size[:-1])[..., None]
+    for axis in range(-1, -1 - len(size), -1):
         if (coarse := logits.shape[axis]) != size[axis]:
             weights = nn.functional.interpolate(
                 torch.eye(coarse, device=logits.device)[None], size[axis], mode="linear"

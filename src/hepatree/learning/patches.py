@@ -86,7 +86,7 @@ class Sampler:
     def _patch(self, case: PreparedCase, labels: Array, rng: np.random.Generator) -> tuple[Tensor, ...]:
         shape, half = np.array(labels.shape), np.array(self.patch) // 2
         centre, warp = (self._place_slice if self.framing.in_slices else self._place_block)(case, shape, rng)
-        reach = np.ceil(np.abs(warp) @ half).astype(int) + 1
+        reach = np.ceil(np.abs(warp) @ half).astype(int) + (half > 0)
         low, high = np.maximum(centre - reach, 0), np.minimum(centre + reach + 1, shape)
         box = tuple(map(slice, low, high))
         indices = _offsets(self.patch, self.device) @ self._tensor(warp.T) + self._tensor(centre - low)

@@ -70,12 +70,14 @@ class Checkpoint:
     classes: int
     history: History
     state: dict[str, Tensor]
+    inputs: dict[str, list[str]] | None = None  # Those of the cases' volumes. Version 0.1 did not store them.
 
     def save(self, run: Path) -> None:
         tensors = {**self.state, "history": torch.tensor(self.history.rows, dtype=torch.float64)}
         about: dict[str, Any] = {
             "settings": asdict(self.settings),
             "data": self.data,
+            "inputs": self.inputs,
             "classes": self.classes,
             "terms": self.history.terms,
         }
@@ -87,4 +89,4 @@ class Checkpoint:
             raise InputError(f"{run}: there is no {CHECKPOINT_FILE} to resume from. Leave out --resume to start a run")
         state, about = read_tensors(run / CHECKPOINT_FILE, "checkpoint")
         history = History(about["terms"], state.pop("history").tolist())
-        return cls(Settings(**about["settings"]), about["data"], about["classes"], history, state)
+        return cls(Settings(**about["settings"]), about["data"], about["classes"], history, state, about.get("inputs"))

@@ -1,7 +1,9 @@
 """The 2D U-Net of the two papers."""
 
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,19 +21,44 @@ def build(architecture: Architecture, channels: int, classes: int) -> Network:
     )
 
 
-def _block(inputs: int, outputs: int, dropout: float = 0.0) -> nn.Sequential:
-    first, second = (
-        [nn.Conv2d(width, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.LeakyReLU(inplace=True)]
-        for width in (inputs, outputs)
-    )
-    return nn.Sequential(*first, nn.Dropout(dropout), *second)
+class Dropout(nn.Dropout):
+    """On a CPU, torch takes longer to draw the mask than to run the convolutions beside it. NumPy's bits are quick."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and self.p and input.is_cpu):
+            return super().forward(input)
+        bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(input.numel() // 4 + 1).view(np.uint16)
+        kept = torch.from_numpy((bits[: input.numel()] >= round(self.p * 0x10000)).view(np.uint8))
+        return input * kept.to(input.dtype).mul_(1 / (1 - self.p)).view(input.movedim(1, -1).shape).movedim(-1, 1)
+
+
+class Block(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int, dropout: float = 0.0) -> None:
+        first, second = (
+            [nn.Conv2d(width, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.LeakyReLU(inplace=True)]
+            for width in (inputs, outputs)
+        )
+        super().__init__(*first, Dropout(dropout), *second)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.training:
+            trained: Tensor = super().forward(input)
+            return trained
+        # With fixed statistics, the normalisation folds into the convolution's weights.
+        layers: list[Any] = list(self)
+        for convolution, norm, activation in (layers[:3], layers[4:]):
+            scale = norm.weight.float() * (norm.running_var.float() + norm.eps).rsqrt()
+            weight = convolution.weight * scale[:, None, None, None]
+            bias = (convolution.bias.float() - norm.running_mean) * scale + norm.bias
+            input = activation(nn.functional.conv2d(input, weight.to(input.dtype), bias.to(input.dtype), padding=1))
+        return input
 
 
 class Encoder(nn.Module):
     def __init__(self, channels: int, widths: tuple[int, ...]) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(
-            _block(inputs, outputs, dropout)
+            Block(inputs, outputs, dropout)
             for (inputs, outputs), dropout in zip(pairwise((channels, *widths)), _DROPOUT, strict=False)
         )
 
@@ -49,7 +76,7 @@ class Decoder(nn.Module):
             nn.Sequential(nn.Conv2d(coarse, fine, 1), nn.Upsample(scale_factor=2, mode="bilinear", align_corners=True))
             for coarse, fine in pairwise(reversed(widths))
         )
-        self.blocks = nn.ModuleList(_block(2 * width, width) for width in reversed(widths[:-1]))
+        self.blocks = nn.ModuleList(Block(2 * width, width) for width in reversed(widths[:-1]))
 
     def forward(self, skips: list[Tensor]) -> list[Tensor]:
         levels = [skips[-1]]

@@ -9,6 +9,8 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
+from hepatree.anatomy.branches import point_index
+from hepatree.anatomy.skeleton import Lattice
 from hepatree.errors import InputError
 from hepatree.io.files import atomic, write_json
 from hepatree.prepare.resample import resample
@@ -29,7 +31,8 @@ class PreparedCase:
     spread: list[float]
     has_marks: bool
     has_trees: bool
-    digest: str
+    digest: str  # Of the prepared arrays. Their rounding varies with the CPU and the number of threads.
+    inputs: str  # A digest of the volumes that they were made from.
 
     @classmethod
     def open(cls, folder: Path) -> "PreparedCase | None":
@@ -43,12 +46,15 @@ class PreparedCase:
         return np.asarray(np.load(self.path(part), mmap_mode="r"))
 
 
-def store_case(view: View, labels: Volume | None, folder: Path, in_slices: bool = False) -> PreparedCase:
+def store_case(
+    view: View, labels: Volume | None, folder: Path, in_slices: bool = False, inputs: str = ""
+) -> PreparedCase:
     """Write a view and its labels, which are OUTSIDE where they do not count."""
     classes = np.zeros(view.grid.shape, np.uint8) if labels is None else _classes_on(view, labels)
     marked = classes > 0
     if in_slices:
-        distance = np.stack([signed_distance(marked[..., z], view.inside[..., z]) for z in range(marked.shape[2])], -1)
+        planes = (np.split(each, each.shape[2], axis=2) for each in (marked, view.inside))
+        distance = np.concatenate(list(map(signed_distance, *planes)), axis=2)
     else:
         distance = signed_distance(marked, view.inside)
     parts: dict[Part, Array] = {
@@ -70,6 +76,7 @@ def store_case(view: View, labels: Volume | None, folder: Path, in_slices: bool 
         "has_marks": bool(marked.any()),
         "has_trees": labels is not None and bool(labels.data.max() == HEPATIC),
         "digest": digest.hexdigest(),
+        "inputs": inputs,
     }
     write_json(facts, folder / "case.json")
     return PreparedCase(folder, **facts)
@@ -87,8 +94,11 @@ def signed_distance(marked: Array, inside: Array) -> Array:
     """The distance to the label's edge: down to −1 within it, and up to 1 in the rest of `inside`."""
     if not (marked.any() and (inside & ~marked).any()):
         return np.where(marked, -1.0, 1.0)
-    outward = np.asarray(ndimage.distance_transform_edt(~marked))
-    inward = np.asarray(ndimage.distance_transform_edt(marked))
+    outward = np.asarray(ndimage.distance_transform_edt(~marked.squeeze())).reshape(marked.shape)
+    # The marked voxels are few, so asking for each is quicker than a second transform.
+    voxels, inward = voxels_of(marked), np.zeros(marked.shape)
+    coat = Lattice(voxels).coat()
+    inward[tuple(voxels.T)] = point_index(coat[((coat >= 0) & (coat < marked.shape)).all(axis=1)]).query(voxels)[0]
     return np.asarray((outward / outward[inside].max() - inward / inward.max()).clip(-1, 1))
 
 

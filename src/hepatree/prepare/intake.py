@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from hepatree import __version__
@@ -18,7 +19,7 @@ from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.views import Framing, Target
 from hepatree.progress import say, track
 from hepatree.team import Team
-from hepatree.volume import Volume
+from hepatree.volume import Grid, Volume, memory_order
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Intake:
     two_trees: bool
     cache: Path
     find_liver: Callable[[Volume], Volume]
+    one_at_a_time: bool = False
 
     def prepare_all(self, cases: list[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
         """All that is wrong with any of them is raised at once."""
@@ -34,7 +36,7 @@ class Intake:
 
     def _prepare_share(self, cases: Sequence[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
         prepared, problems, cores = [], Problems(), torch.get_num_threads()
-        count = max(min(cores, len(cases)), 1)
+        count = 1 if self.one_at_a_time else max(min(cores, len(cases)), 1)
         # Each worker has its share of the cores, or torch would start a thread for every core in each.
         workers = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(cores // count,))
         try:
@@ -61,9 +63,17 @@ class Intake:
             say(f"{case.ct}: {note}")
         with about(name_of(case.ct or "", f"case {case.name}")):
             check_hounsfield(ct)
+            given = [each for each in (ct, liver, vessels) if each]
             if finds_livers:
-                return store_case(self.framing.view(ct, None), liver, folder)
-            if vessels and not self.two_trees:
-                vessels = Volume(vessels.data > 0, vessels.grid)
-            view = self.framing.view(ct, liver or self.find_liver(ct))
-            return store_case(view, vessels, folder, self.framing.in_slices)
+                view, labels = self.framing.view(ct, None), liver
+            else:
+                view = self.framing.view(ct, liver or self.find_liver(ct))
+                labels = Volume(vessels.data > 0, vessels.grid) if vessels and not self.two_trees else vessels
+            return store_case(view, labels, folder, self.framing.in_slices, _digest(given, view.grid))
+
+
+def _digest(volumes: list[Volume], grid: Grid) -> str:
+    digest = hashlib.sha256(repr((grid.shape, volumes[0].grid.affine.tolist())).encode())
+    for volume in volumes:
+        digest.update(np.ascontiguousarray(volume.data.transpose(memory_order(volume.data))).data)
+    return digest.hexdigest()

@@ -11,7 +11,8 @@ from hepatree.volume import Array, Grid, Volume, memory_order
 
 Window: TypeAlias = tuple[float, float] | None
 
-# Scans are converted to float a slab at a time, so memory does not grow with the scan.
+# Scans are converted to float a slab at a time, so memory does not grow with the scan. Another size would
+# round differently, and a checkpoint of version 0.1 knows its cases by their prepared bytes.
 _SLAB_VOXELS = 1 << 19
 _BAND_ROWS = 16
 
@@ -53,12 +54,17 @@ def apply_along_axes(data: Array, weights: list[Array], window: Window = None) -
     shape = [len(matrix) for matrix in weights]
 
     slab = min(_SLAB_VOXELS // data[0].size + 1, len(data))
-    values, lines = np.empty((slab, *data.shape[1:]), dtype=np.float32), torch.empty(slab, data.shape[1], shape[2])
+    values, lines = torch.empty(slab, *data.shape[1:]), torch.empty(slab, data.shape[1], shape[2])
     planes = torch.from_numpy(np.empty((len(data), *shape[1:]), dtype=np.float32))
+    # torch converts on all cores, and NumPy on one.
+    torch_can_read = min(data.strides) > 0 and data.flags.writeable and data.dtype in (np.int16, np.uint8, np.float32)
     for start in range(0, len(data), slab):
         count = min(slab, len(data) - start)
-        values[:count] = data[start : start + count]
-        source = torch.from_numpy(values[:count]).flatten(0, 1)
+        if torch_can_read:
+            values[:count] = torch.from_numpy(data[start : start + count])
+        else:
+            values.numpy()[:count] = data[start : start + count]
+        source = values[:count].flatten(0, 1)
         if window:
             source.clamp_(*window)
         for rows, columns, band in fast:
@@ -107,6 +113,11 @@ def voxel_indices(shape: tuple[int, ...]) -> Tensor:
 def sample_at(source: Tensor, indices: Tensor) -> Tensor:
     """Interpolate a tensor of shape (channels, x, y, z) at a block of fractional indices, of shape (a, b, c, 3)."""
     unit = (indices + 0.5) * (2 / indices.new_tensor(source.shape[1:])) - 1
+    if source.shape[-1] == 1:  # Several times quicker in 2D.
+        plane = functional.grid_sample(
+            source[None, ..., 0].mT, unit[None, ..., :2].flatten(2, 3), padding_mode="border", align_corners=False
+        )
+        return plane.view(-1, *indices.shape[:3])
     # grid_sample takes its coordinates last axis first.
     flipped = source.permute(0, 3, 2, 1)[None]
     return functional.grid_sample(flipped, unit[None], padding_mode="border", align_corners=False)[0]

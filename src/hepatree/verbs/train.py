@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -82,9 +83,16 @@ def train(
     first = None if checkpoint else plan.starting_model(start or settings.start)
 
     with _scratch_of(run, team) as scratch, torch.random.fork_rng([where] if where.type == "cuda" else []):
-        cases = _prepare(plan, Path(cache) if cache else scratch, where, quiet)
+        # Such a checkpoint knows its cases only by their prepared bytes, which must then be made as they were.
+        as_before = checkpoint is not None and checkpoint.inputs is None
+        kept_in = Path(cache) if cache and not as_before else scratch
+        intake = Intake(
+            plan.preset.framing, plan.preset.two_trees, kept_in, partial(find_liver, device=where), as_before
+        )
+        cases = _prepare(plan, intake, quiet)
         data = {str(role): [case.digest for case in cases[role]] for role in cases}
-        if checkpoint and checkpoint.data != data:
+        inputs = {str(role): [case.inputs for case in cases[role]] for role in cases}
+        if checkpoint and checkpoint.inputs != inputs and checkpoint.data != data:
             raise InputError(f"{run} was trained on other cases or labels than these, so it cannot go on with them")
         pools = {role: Pool(cases[role], scratch / role, team) for role in cases}
         labelled_classes, origin = max(pool.classes for pool in pools.values()), checkpoint or first
@@ -103,7 +111,7 @@ def train(
         team.lead(lambda: write_json({**described, "version": __version__}, run / SETTINGS_FILE))
 
         def save() -> None:
-            Checkpoint(settings, data, classes, history, trainer.state_dict()).save(run)
+            Checkpoint(settings, data, classes, history, trainer.state_dict(), inputs).save(run)
             history.write_csv(run / CURVES_TABLE)
             if history.steps:
                 draw_curves(history.losses, f"{settings.method}, {settings.preset} preset", run / CURVES_PICTURE)
@@ -123,8 +131,7 @@ def train_or_resume(clean: DataSet, run: Path, **settings: Any) -> Model:
     return train(clean, run, resume=(run / CHECKPOINT_FILE).exists(), **settings)
 
 
-def _prepare(plan: Plan, cache: Path, device: torch.device, quiet: bool) -> dict[Role, list[PreparedCase]]:
-    intake = Intake(plan.preset.framing, plan.preset.two_trees, cache, lambda ct: find_liver(ct, device))
+def _prepare(plan: Plan, intake: Intake, quiet: bool) -> dict[Role, list[PreparedCase]]:
     problems = Problems()
     prepared = {}
     for role, data_set in plan.data_sets.items():

@@ -19,7 +19,7 @@ from hepatree.volume import MAX_VOXELS, Array
 
 Tags: TypeAlias = dict[int, Any]
 
-PIXEL_DATA = 0x7FE00010
+_PIXEL_DATA = 0x7FE00010
 _PREAMBLE_BYTES = 132
 _FUNCTIONAL_GROUPS = (
     *("PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "FrameContentSequence"),
@@ -39,6 +39,7 @@ class Frame:
     file: File
     header: Dataset
     syntax: uid.UID
+    pixels_at: int  # Where the element of the pixel data begins in the file.
     index: int  # Within the file.
     tags: Tags  # Those of the file, overlaid with the frame's own.
     # In DICOM's LPS millimetres: the first pixel, and the steps along a row and down a column. None if not stated.
@@ -62,7 +63,7 @@ def parsing(file: File) -> Iterator[None]:
         raise
     except Exception as error:
         # pydicom raises many kinds, and its words may quote the patient's details.
-        raise Damaged(file, f"its header cannot be read ({type(error).__name__})") from error
+        raise Damaged(file, f"it cannot be parsed ({type(error).__name__})") from error
 
 
 def frames_of(file: File) -> list[Frame]:
@@ -81,7 +82,7 @@ def _frames(file: File, stream: IO[bytes]) -> list[Frame]:
     pixel_bytes = []
 
     def at_pixels(tag: int, _: str | None, length: int) -> bool:
-        if int(tag) == PIXEL_DATA:
+        if int(tag) == _PIXEL_DATA:
             pixel_bytes.append(length)
         return bool(pixel_bytes)
 
@@ -92,6 +93,7 @@ def _frames(file: File, stream: IO[bytes]) -> list[Frame]:
         if not shared or "Image Storage" in kind.name or "Segmentation Storage" in kind.name:
             raise Damaged(file, "it ends before its pixels")
         return []
+    at = stream.tell()
     plain = uid.ImplicitVRLittleEndian if header.original_encoding[0] else uid.ExplicitVRLittleEndian
     syntax, count = _value(meta, "TransferSyntaxUID", plain), int(_value(shared, "NumberOfFrames", 1))
     pixels = _value(shared, "Rows") * _value(shared, "Columns")
@@ -99,17 +101,17 @@ def _frames(file: File, stream: IO[bytes]) -> list[Frame]:
     if pixels * (1 if _value(shared, "Modality") == "SEG" else count) > MAX_VOXELS:
         raise InputError(f"{file.path.name} claims {pixels * count:,} voxels, past the limit of {MAX_VOXELS:,}")
     if syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian):
-        needed, held = pixels * count * _value(shared, "BitsAllocated") // 8, file.size - stream.tell()
+        needed, held = pixels * count * _value(shared, "BitsAllocated") // 8, file.size - at
         if min(held, pixel_bytes[0]) < needed:
             raise Damaged(file, f"its pixels need {needed:,} bytes, but it holds {min(held, pixel_bytes[0]):,}")
     if _number("PerFrameFunctionalGroupsSequence") not in shared:
-        return [Frame(file, header, syntax, 0, shared, *(_plane(shared) if count == 1 else (None, None)))]
+        return [Frame(file, header, syntax, at, 0, shared, *(_plane(shared) if count == 1 else (None, None)))]
     for groups in header.get("SharedFunctionalGroupsSequence") or []:
         shared |= _group_tags(groups)
     own = [shared | _group_tags(groups) for groups in header.PerFrameFunctionalGroupsSequence]
     if len(own) != count:
         raise Damaged(file, f"it has {count} frames, but describes {len(own)}")
-    return [Frame(file, header, syntax, index, tags, *_plane(tags)) for index, tags in enumerate(own)]
+    return [Frame(file, header, syntax, at, index, tags, *_plane(tags)) for index, tags in enumerate(own)]
 
 
 def _plane(tags: Tags) -> tuple[Array | None, Array | None]:

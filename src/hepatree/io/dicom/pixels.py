@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from pydicom import dcmread, uid
 from pydicom.encaps import generate_frames
+from pydicom.filereader import data_element_generator
 
 from hepatree.errors import InputError
-from hepatree.io.dicom.frames import PIXEL_DATA, Damaged, Frame, parsing
+from hepatree.io.dicom.frames import Damaged, Frame, parsing
 from hepatree.volume import Array
 
 _END_OF_IMAGE = b"\xff\xd9"
@@ -22,11 +23,14 @@ _END_OF_IMAGE = b"\xff\xd9"
 
 def decoder_for(frame: Frame) -> Callable[[int], Array]:
     """Read the frame's file. The result decodes any frame of it, by index, to an array of rows."""
-    content = frame.file.read()
+    stream = io.BytesIO(frame.file.read())
     with parsing(frame.file):
-        data = dcmread(io.BytesIO(content), force=True, specific_tags=[PIXEL_DATA]).get("PixelData")
-        if data is None:
-            raise Damaged(frame.file, "it ends within its pixels")
+        if frame.syntax == uid.DeflatedExplicitVRLittleEndian:
+            data = dcmread(stream).PixelData
+        else:
+            stream.seek(frame.pixels_at)
+            implicit, little = frame.header.original_encoding
+            data = next(data_element_generator(stream, bool(implicit), bool(little))).value
         if frame.get("SamplesPerPixel", 1) != 1:
             raise InputError(f"{frame.file.path.name} is a colour picture")
         if not frame.syntax.is_transfer_syntax or not frame.syntax.is_encapsulated:

@@ -95,20 +95,20 @@ def _volume_of(stack: Stack, is_mask: bool) -> DicomVolume:
 def _decoded(frames: list[Frame]) -> Array:
     """Each frame under its own rescale: as int16 where all fit in it, and otherwise as float32."""
     scales = [(float(frame.get("RescaleSlope", 1)), float(frame.get("RescaleIntercept", 0))) for frame in frames]
-    whole = all(number.is_integer() for scale in scales for number in scale)
+    whole = all(slope == 1 and intercept.is_integer() for slope, intercept in scales)
     shape = (len(frames), *frames[0].size[::-1])
 
     def fill(planes: Array, job: tuple[int, Callable[[], Array]]) -> bool:
         index, decode = job
-        values, (slope, intercept) = decode().astype(np.float32), scales[index]
-        if slope != 1:
-            values *= slope
-        if intercept:
-            values += intercept
-        fits = planes.dtype == np.float32 or (values.min() >= _INT16.min and values.max() <= _INT16.max)
-        if fits:
-            planes[index] = values
-        return bool(fits)
+        values, (slope, intercept) = decode(), scales[index]
+        if planes.dtype == np.float32:
+            planes[index] = values * np.float32(slope) + np.float32(intercept)
+            return True
+        if not all(_INT16.min <= int(end) + intercept <= _INT16.max for end in (0, values.min(), values.max())):
+            return False
+        # The sum fits, so it is exact even where a stored value wraps around.
+        np.add(values, int(intercept), out=planes[index], dtype=np.int16, casting="unsafe")
+        return True
 
     # Plain files are read faster than threads can take turns.
     is_packed = frames[0].file.member or frames[0].syntax.is_private or frames[0].syntax.is_compressed

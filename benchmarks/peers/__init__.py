@@ -1,0 +1,1 @@
+"""The same work as hepatree's, written plainly on the usual libraries."""
