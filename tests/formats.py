@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
+from scipy.spatial.transform import Rotation
 
 from hepatree import Grid, Volume
 
@@ -35,6 +36,13 @@ ENCODERS = {
 def axial(data, spacing=(0.7, 0.8, 2.5), origin=(40, 55, -120)):
     """As a head-first scan is stored."""
     return Volume(data, Grid.upright(data.shape, np.multiply(spacing, TO_LPS), origin))
+
+
+def tilted(shape, spacing, degrees=15):
+    """The slices lean, and the table moves straight along z."""
+    affine = axial(np.zeros(shape), spacing).grid.affine.copy()
+    affine[:3, :2] = Rotation.from_euler("x", degrees, degrees=True).as_matrix() @ affine[:3, :2]
+    return Grid(shape, affine)
 
 
 def noise(shape=(12, 10, 6), seed=0):

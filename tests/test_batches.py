@@ -78,6 +78,7 @@ def test_an_export_is_no_data_set_whatever_its_folders_are_called(data, tmp_path
     assert not is_data_set(tmp_path)
     shutil.copy(data / "clean/case0/liver.nii.gz", tmp_path / "ct")
     assert not is_data_set(tmp_path / "ct")
+    assert not is_data_set(save(slices_of(noise()), tmp_path / "PATIENT_DICOM/PATIENT_DICOM").parent)
 
 
 def test_an_unknown_extra_is_refused_at_once(tmp_path):

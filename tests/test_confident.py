@@ -66,3 +66,13 @@ def test_with_two_trees_the_correction_moves_to_the_named_class():
     assert soft_targets(once, 3, 0.8).flatten().tolist() == pytest.approx([0, 0.2, 0.8])
     twice = corrected(once, torch.tensor([[0]]))
     assert soft_targets(twice, 3, 0.8).flatten().tolist() == pytest.approx([0.8, 0, 0.2])
+
+
+def test_chunks_and_tied_probabilities_change_nothing(monkeypatch):
+    labels, probabilities = noisy_problem(4)
+    probabilities[::7] = 1 / probabilities.shape[1]
+    ours = torch.tensor(labels), torch.tensor(probabilities.T).float()
+    whole = flag_label_errors(*ours)
+    monkeypatch.setattr("hepatree.learning.confident._CHUNK", 16)
+    assert torch.equal(flag_label_errors(*ours), whole)
+    assert np.abs(confident_joint(*ours).numpy() - compute_confident_joint(labels, probabilities)).max() <= 1

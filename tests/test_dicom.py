@@ -5,12 +5,11 @@ import zipfile
 import numpy as np
 import pytest
 import SimpleITK
-from formats import ENCODERS, TO_LPS, assert_same, axial, decimals, enhanced, noise, save, slices_of, zipped
+from formats import ENCODERS, TO_LPS, assert_same, axial, decimals, enhanced, noise, save, slices_of, tilted, zipped
 from pydicom import uid
-from scipy.spatial.transform import Rotation
 from shapes import ORIENTATIONS, marker, positions, restack
 
-from hepatree import Grid, InputError, Volume, read_volume, write_volume
+from hepatree import InputError, Volume, read_volume, write_volume
 from hepatree.io.volumes import load_ct, notes_on
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning:hepatree", "error::UserWarning:test_dicom")
@@ -22,13 +21,6 @@ def at_heights(images, heights):
     for image, height in zip(images, heights, strict=True):
         image.ImagePositionPatient = [*image.ImagePositionPatient[:2], f"{height:.10g}"]
     return images
-
-
-def tilted(shape, spacing, degrees=15):
-    """The slices lean, and the table moves straight along z."""
-    affine = axial(np.zeros(shape), spacing).grid.affine.copy()
-    affine[:3, :2] = Rotation.from_euler("x", degrees, degrees=True).as_matrix() @ affine[:3, :2]
-    return Grid(shape, affine)
 
 
 @pytest.mark.parametrize("syntax", [*PLAIN, uid.RLELossless, *ENCODERS], ids=lambda syntax: syntax.keyword)

@@ -9,10 +9,9 @@ import numpy as np
 import pydicom
 import pytest
 import trimesh
-from formats import PATIENT, TO_LPS, assert_same, enhanced, save, slices_of
+from formats import PATIENT, TO_LPS, assert_same, enhanced, save, slices_of, tilted
 from scipy import ndimage
 from shapes import ORIENTATIONS, positions, restack, rod, tube_case
-from test_dicom import tilted
 
 import hepatree
 from hepatree import Grid, InputError, Volume
@@ -172,7 +171,7 @@ def test_the_mesh_files_are_in_lps_millimetres(tmp_path):
         mesh = trimesh.load(tmp_path / f"{name}.stl")
         assert mesh.is_watertight
         assert mesh.volume == pytest.approx(mask.sum() * ct.grid.voxel_ml * 1000, rel=0.1)
-        np.testing.assert_allclose(mesh.center_mass, positions(ct.grid)[mask].mean(axis=0) * TO_LPS, atol=0.5)
+        np.testing.assert_allclose(mesh.center_mass, positions(ct.grid)[mask].mean(axis=0) * TO_LPS, atol=1)
         np.testing.assert_allclose(model.geometry[name].bounds, mesh.bounds, atol=1e-3)
     assert len({tuple(each.visual.material.baseColorFactor) for each in model.geometry.values()}) == len(masks)
 

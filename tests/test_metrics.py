@@ -3,6 +3,7 @@ import pytest
 import torch
 from monai import metrics as monai
 from scipy import ndimage
+from scipy.spatial.distance import cdist
 from shapes import marker, restack, rod, tube_case
 
 from hepatree import Case, Grid, InputError, Volume, evaluate
@@ -101,3 +102,14 @@ def test_within_limits_the_scoring():
 def test_a_reference_case_without_a_result_is_an_error():
     with pytest.raises(InputError, match="case b of the reference has no result"):
         evaluate([Case("a", vessels=marker())], [Case(name, vessels=marker()) for name in "ab"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_distances_are_those_of_a_full_search_on_any_grid(seed):
+    rng = np.random.default_rng(seed)
+    affine = np.diag([*rng.uniform(0.5, 4, 3), 1])
+    affine[:2, 2] = rng.uniform(-3, 3, 2) * (seed % 2)
+    grid, masks = Grid((9, 8, 7), affine), rng.random((2, 9, 8, 7)) < 0.05
+    apart = cdist(*(grid.to_mm(np.argwhere(mask)) for mask in masks))
+    both = np.concatenate([apart.min(axis=0), apart.min(axis=1)])
+    assert surface_distances(*masks, grid)[::2] == pytest.approx((both.mean(), both.max()))

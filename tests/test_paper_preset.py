@@ -9,6 +9,7 @@ from hepatree import Grid, Model, Volume
 from hepatree.anatomy.connect import large_pieces
 from hepatree.learning.patches import Pool, Sampler
 from hepatree.learning.presets import PRESETS
+from hepatree.nets.plain_unet import Block, Dropout
 from hepatree.prepare.cache import OUTSIDE, store_case
 from hepatree.prepare.sato import sato
 from hepatree.prepare.views import Framing, Target
@@ -81,3 +82,20 @@ def test_pieces_under_a_thousandth_of_the_vessels_are_dropped():
     voxels = voxels_of(mask)
     kept = large_pieces(voxels, np.ones(len(voxels)))
     assert voxels[~kept].tolist() == [[0, 15, 15], [1, 15, 15]]
+
+
+def test_dropout_drops_its_share_follows_the_seed_and_keeps_the_mean():
+    ones, dropout = torch.ones(2, 16, 60, 60), Dropout(0.3)
+    torch.manual_seed(0)
+    first, second = dropout(ones), dropout(ones)
+    torch.manual_seed(0)
+    assert (torch.equal(dropout(ones), first), torch.equal(first, second)) == (True, False)
+    assert [(first == 0).float().mean(), first.mean()] == pytest.approx([0.3, 1], abs=0.01)
+
+
+def test_folding_the_normalisation_changes_no_prediction():
+    block, image = Block(3, 8, 0.2), torch.randn(2, 3, 12, 12)
+    for weight in block.parameters():
+        torch.nn.init.normal_(weight)
+    block(image + 1)
+    torch.testing.assert_close(block.eval()(image), torch.nn.Sequential(*block)(image), atol=1e-3, rtol=1e-4)

@@ -4,12 +4,13 @@ import shutil
 import numpy as np
 import pytest
 from browser import run_on
-from formats import PATIENT, assert_same, save, slices_of, zipped
+from formats import PATIENT, assert_same, save, slices_of, tilted, zipped
 from PIL import Image
 from shapes import restack
 
 import hepatree
 from hepatree.export.scene import COLOURS
+from hepatree.prepare.resample import resample
 
 needs_browser = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 
@@ -101,3 +102,14 @@ def test_a_page_that_would_be_too_large_gets_coarser(folder, phantom, tmp_path, 
     monkeypatch.setattr("hepatree.report.scan.MAX_REPORT_BYTES", limit)
     hepatree.segment(phantom.ct, tmp_path, liver=phantom.liver)
     assert limit / 4 < (tmp_path / "report.html").stat().st_size <= limit
+
+
+def test_a_tilted_series_with_a_missing_slice_gives_the_same_trees(folder, phantom, tmp_path):
+    grid = tilted((260, 260, 110), (0.9, 0.9, 2.0))
+    shift = phantom.ct.grid.corners_mm.mean(axis=0) - grid.corners_mm.mean(axis=0)
+    grid = hepatree.Volume(np.empty(grid.shape, bool), grid).moved(shift).grid
+    images = slices_of(hepatree.Volume(resample(phantom.ct, grid, fill=-1000), grid))
+    result = hepatree.segment(save(images[:50] + images[51:], tmp_path / "ct"), tmp_path / "out", liver=phantom.liver)
+    assert hepatree.evaluate(tmp_path / "out/vessels.nii.gz", folder / "vessels.nii.gz").mean.vessels.dice > 0.75
+    assert "widest gap" in result.summary["warnings"][0]
+    assert "widest gap" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

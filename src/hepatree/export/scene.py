@@ -5,7 +5,7 @@ from functools import cached_property
 
 from hepatree.anatomy.branches import BranchGraph
 from hepatree.export.surfaces import LIVER_STEP_MM, VESSEL_STEP_MM, Surface, surface_of
-from hepatree.inference.vessels import Vessels
+from hepatree.inference.vessels import Vessels, Walls
 from hepatree.volume import TREES, Volume, bounding_box, voxels_of
 
 TITLES = {"liver": "Liver", "portal": "Portal vein", "hepatic": "Hepatic veins", "vessels": "Vessels"}
@@ -18,12 +18,13 @@ class Scene:
     vessels: Volume  # On the same grid.
     trees: dict[str, int]  # Each tree's label.
     graphs: dict[str, BranchGraph]
+    walls: Walls | None = None  # Without them, the surfaces come from the labels.
     coarseness: float = 1.0
 
     @classmethod
     def of(cls, liver: Volume, vessels: Vessels, trees: dict[str, int]) -> "Scene":
         graphs = {name: vessels.graph.only(vessels.tree_of_point == label).rooted() for name, label in trees.items()}
-        return cls(liver, vessels.labels, trees, graphs)
+        return cls(liver, vessels.labels, trees, graphs, vessels.walls)
 
     @classmethod
     def of_labels(cls, liver: Volume, labels: Volume) -> "Scene":
@@ -45,6 +46,6 @@ class Scene:
         liver, vessels = self.cropped
         surfaces = {"liver": surface_of(liver, LIVER_STEP_MM * self.coarseness)}
         for name, label in self.trees.items():
-            mask = Volume(vessels.data == label, vessels.grid)
+            mask = self.walls.share_of(label) if self.walls else Volume(vessels.data == label, vessels.grid)
             surfaces[name] = surface_of(mask, VESSEL_STEP_MM * self.coarseness, self.graphs.get(name))
         return {name: surface for name, surface in surfaces.items() if surface}

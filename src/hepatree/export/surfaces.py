@@ -12,11 +12,9 @@ from hepatree.anatomy.skeleton import OFFSETS
 from hepatree.prepare.resample import resample
 from hepatree.volume import Array, Grid, Volume, bounding_box
 
-LIVER_STEP_MM, VESSEL_STEP_MM = 2.5, 1.0
+LIVER_STEP_MM, VESSEL_STEP_MM = 2.5, 1.25
 # In steps. No point is further from a sample than √3 / 2, so a tube of this radius cannot fall apart.
 _LEAST_RADIUS, _CENTRELINE_STEP = 0.9, 0.4
-# Interpolation flattens a thin tube, and this level gives it back its volume.
-_VESSEL_LEVEL = 0.44
 # Samples keep this far from the level, or several vertices would fall on one and pinch the surface.
 _CLEARANCE = 0.02
 # Taubin's smoothing: a step inward, then one outward, so that thin tubes keep their width.
@@ -39,13 +37,22 @@ class Surface:
 
 
 def surface_of(mask: Volume, step_mm: float, centrelines: BranchGraph | None = None) -> Surface | None:
-    """None if nothing is there. Branches too thin for the step are kept as tubes around their `centrelines`."""
+    """Where a mask, or a share from 0 to 1, is one half. None if nothing is there.
+
+    Branches too thin for the step are kept as tubes around their `centrelines`.
+    """
     if not mask.data.any():
         return None
-    mask = mask.crop(bounding_box(mask.data, margin=1))
-    grid = Grid.around(mask.grid.corners_mm, step_mm, margin_mm=mask.grid.spacing_mm.max() / 2 + 2 * step_mm)
+    # With an empty rim, a mask that touches the border ends there as smoothly as anywhere.
+    box = bounding_box(mask.data)
+    mask = Volume(
+        np.pad(mask.data[box], 1), mask.grid.crop(tuple(slice(side.start - 1, side.stop + 1) for side in box))
+    )
+    # In whole steps, so that a mask which has this step already is not interpolated.
+    margin_mm = step_mm * np.ceil(mask.grid.spacing_mm.max() / step_mm / 2 + 2)
+    grid = Grid.around(mask.grid.corners_mm, step_mm, margin_mm)
     field = resample(mask, grid, fill=0)
-    field -= 0.5 if centrelines is None else _VESSEL_LEVEL
+    field -= 0.5
     if centrelines is not None:
         _draw_tubes(field, grid.to_index(centrelines.dense_points(_CENTRELINE_STEP * step_mm)[0]))
     near = np.abs(field) < _CLEARANCE

@@ -19,12 +19,28 @@ _SURE_ODDS = -FAINT_ODDS
 
 
 @dataclass(frozen=True)
+class Walls:
+    """The vessels on the network's grid, where they are smooth even if the scan's slices are thick."""
+
+    view: View
+    odds: Array  # Above 0 in a vessel.
+    trees: Array  # In and beside the vessels.
+
+    def share_of(self, tree: int) -> Volume:
+        """From 0 to 1, and one half on the tree's wall."""
+        own = (self.trees == tree) & self.view.inside
+        box = bounding_box(own) if own.any() else (slice(0, 1),) * 3
+        return Volume((0.5 + self.odds[box] / (2 * _SURE_ODDS)) * own[box], self.view.grid.crop(box))
+
+
+@dataclass(frozen=True)
 class Vessels:
     labels: Volume  # On the CT's grid.
     box: Box  # Of the liver, on that grid.
     graph: BranchGraph
     tree_of_point: Array
     odds_of_point: Array
+    walls: Walls | None = None
 
 
 @dataclass(frozen=True)
@@ -78,11 +94,12 @@ class Evidence:
 
         odds = np.where(vessel == (odds > 0), odds, np.where(vessel, 1, -_SURE_ODDS))
         region = labels.crop(self.box)
-        _draw_vessels(region, self.view, voxels, odds, tree_of_point[points])
+        walls = _walls(self.view, voxels, odds, tree_of_point[points])
+        _draw_vessels(region, walls)
         if not self.as_published:
             _draw_centrelines(region, graph, tree_of_point)
         np.multiply(region.data, self.liver.data[self.box], out=region.data)
-        return Vessels(labels, self.box, graph, tree_of_point, odds_of_point)
+        return Vessels(labels, self.box, graph, tree_of_point, odds_of_point, walls)
 
 
 def find_vessels(ct: Volume, liver: Volume, model: Model, device: torch.device) -> Vessels:
@@ -101,8 +118,7 @@ def _candidates(logits: torch.Tensor, view: View, threshold_odds: float) -> tupl
     return voxels, odds[faint], (trees[-1] - trees[0]).cpu().numpy()[faint]
 
 
-def _draw_vessels(region: Volume, view: View, voxels: Array, odds: Array, trees: Array) -> None:
-    """Interpolate the odds, not the mask, so that walls are as smooth as the CT's grid allows."""
+def _walls(view: View, voxels: Array, odds: Array, trees: Array) -> Walls:
     shape = view.grid.shape
     own = np.ravel_multi_index(tuple(voxels.T), shape)
     around = own[odds > 0, None] + OFFSETS @ (shape[1] * shape[2], shape[2], 1)
@@ -114,9 +130,14 @@ def _draw_vessels(region: Volume, view: View, voxels: Array, odds: Array, trees:
     tree_near = np.zeros(np.prod(shape), dtype=np.uint8)
     tree_near[around] = trees[:, None]
     tree_near[own[odds > 0]] = trees
+    return Walls(view, field.reshape(shape), tree_near.reshape(shape))
 
-    found = voxels_of(resample(Volume(field.reshape(shape), view.grid), region.grid, average=False) > 0)
-    region.data[tuple(found.T)] = tree_near.reshape(shape)[view.grid.nearest_voxels(region.grid.to_mm(found))]
+
+def _draw_vessels(region: Volume, walls: Walls) -> None:
+    """Interpolate the odds, not the mask, so that walls are as smooth as the CT's grid allows."""
+    grid = walls.view.grid
+    found = voxels_of(resample(Volume(walls.odds, grid), region.grid, average=False) > 0)
+    region.data[tuple(found.T)] = walls.trees[grid.nearest_voxels(region.grid.to_mm(found))]
 
 
 def _draw_centrelines(region: Volume, graph: BranchGraph, tree_of_point: Array) -> None:

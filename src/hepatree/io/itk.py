@@ -34,8 +34,10 @@ def read(path: Path) -> Volume | Segments:
             raise InputError(f"its {layers} layers are past the limit of {4 * MAX_VOXELS:,} voxels in all")
         data = SimpleITK.GetArrayFromImage(reader.Execute()).reshape(*grid.shape[::-1], layers).T
     except RuntimeError as error:
-        reason = re.sub(r".*(ITK ERROR: \S+|\[nrrd\] \S+) ", "", str(error).strip().splitlines()[-1])
-        raise InputError(f"cannot be read; it may be empty, cut short or damaged ({reason})") from error
+        if "allocate" in str(error):
+            raise MemoryError from error
+        beside = ", or its data file is missing" if path.suffix.lower() in (".nhdr", ".mhd") else ""
+        raise InputError(f"cannot be read; it is empty, cut short or damaged{beside}") from error
     return _segments(data, grid, fields, segments) if segments else Volume(data[0], grid)
 
 

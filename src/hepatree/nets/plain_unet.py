@@ -42,8 +42,9 @@ class Block(nn.Sequential):
 
     def forward(self, input: Tensor) -> Tensor:
         if self.training:
-            trained: Tensor = super().forward(input)
-            return trained
+            for layer in self:
+                input = layer(input)
+            return input
         # With fixed statistics, the normalisation folds into the convolution's weights.
         layers: list[Any] = list(self)
         for convolution, norm, activation in (layers[:3], layers[4:]):

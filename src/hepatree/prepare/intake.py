@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
@@ -21,6 +22,9 @@ from hepatree.progress import say, track
 from hepatree.team import Team
 from hepatree.volume import Grid, Volume, memory_order
 
+# Each holds a whole scan.
+_BYTES_PER_WORKER = 2 << 30
+
 
 @dataclass(frozen=True)
 class Intake:
@@ -36,7 +40,7 @@ class Intake:
 
     def _prepare_share(self, cases: Sequence[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
         prepared, problems, cores = [], Problems(), torch.get_num_threads()
-        count = 1 if self.one_at_a_time else max(min(cores, len(cases)), 1)
+        count = 1 if self.one_at_a_time else max(min(cores, len(cases), _room_for_workers()), 1)
         # Each worker has its share of the cores, or torch would start a thread for every core in each.
         workers = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(cores // count,))
         try:
@@ -70,6 +74,11 @@ class Intake:
                 view = self.framing.view(ct, liver or self.find_liver(ct))
                 labels = Volume(vessels.data > 0, vessels.grid) if vessels and not self.two_trees else vessels
             return store_case(view, labels, folder, self.framing.in_slices, _digest(given, view.grid))
+
+
+def _room_for_workers() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8 << 30
+    return memory // _BYTES_PER_WORKER
 
 
 def _digest(volumes: list[Volume], grid: Grid) -> str:

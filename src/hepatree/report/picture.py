@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from hepatree.export.scene import COLOURS, TITLES, Scene
 from hepatree.export.surfaces import Surface
 from hepatree.prepare.resample import resample
-from hepatree.volume import Array, Grid, Volume, voxels_of
+from hepatree.volume import Array, Grid, Volume
 
 # What points right in the picture, what points up, and what points at the viewer.
 FRONT = np.array([[-1, 0, 0], [0, 0, 1], [0, 1, 0]], dtype=np.float32)
@@ -56,11 +56,12 @@ def draw_result(ct: Volume, liver_hu: float, panels: Sequence[tuple[str, Scene, 
 
 def richest_height(scene: Scene) -> float:
     """The height in millimetres at which a slice shows most of all the trees."""
-    liver, vessels = scene.cropped
+    liver = scene.cropped[0]
     edges = np.arange(liver.grid.corners_mm[:, 2].min() - 1, liver.grid.corners_mm[:, 2].max() + 4, 3.0)
-    heights = [vessels.grid.to_mm(voxels_of(vessels.data == label)[::5])[:, 2] for label in scene.trees.values()]
-    best = np.prod([1 + np.histogram(each, edges)[0] for each in heights], axis=0).argmax()
-    return float(edges[best] + 1.5)
+    heights = [graph.points_mm[:, 2] for graph in scene.graphs.values()]
+    weights = [graph.radii_mm**2 for graph in scene.graphs.values()]
+    amounts = [1 + np.histogram(each, edges, weights=sizes)[0] for each, sizes in zip(heights, weights, strict=True)]
+    return float(edges[np.prod(amounts, axis=0).argmax()] + 1.5)
 
 
 def _slice(ct: Volume, liver_hu: float, scene: Scene, middle: Array, span_mm: float) -> Image.Image:

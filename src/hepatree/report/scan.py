@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,29 +23,20 @@ _JPEG_QUALITY = 80
 
 def write_report(ct: Volume, scene: Scene, summary: Mapping[str, Any], folder: Path) -> None:
     liver_hu = summary["liver"]["median_hu"]
-    panels = [("From the front", scene, FRONT), ("From below", scene, BELOW)]
-    preview = draw_result(ct, liver_hu, panels, "Model-labelled. Research software, not a medical device.")
-    preview.save(folder / PREVIEW_FILE, compress_level=1)
-    while True:
-        data = {
-            "parts": {
-                name: {"colour": COLOURS[name], "label": scene.trees.get(name, 0) + 1}
-                for name in ("liver", *scene.trees)
-            },
-            "surfaces": _surfaces(scene),
-            "slices": _slices(ct, scene, liver_hu),
-        }
-        page = render(
-            "scan.html",
-            data=data,
-            summary=summary,
-            titles=TITLES,
-            window=window_for(liver_hu),
-            preview=_jpeg(preview),
-        ).encode()
-        if len(page) <= MAX_REPORT_BYTES:
-            break
-        scene = scene.coarser()
+    parts = {name: {"colour": COLOURS[name], "label": scene.trees.get(name, 0) + 1} for name in ("liver", *scene.trees)}
+    with ThreadPoolExecutor(1) as helper:
+        slices = helper.submit(_slices, ct, scene, liver_hu)
+        panels = [("From the front", scene, FRONT), ("From below", scene, BELOW)]
+        preview = draw_result(ct, liver_hu, panels, "Model-labelled. Research software, not a medical device.")
+        shown = {"summary": summary, "titles": TITLES, "window": window_for(liver_hu), "preview": _jpeg(preview)}
+        saved = helper.submit(preview.save, folder / PREVIEW_FILE, compress_level=1)
+        while True:
+            data = {"parts": parts, "surfaces": _surfaces(scene), "slices": slices.result()}
+            if len(page := render("scan.html", data=data, **shown).encode()) <= MAX_REPORT_BYTES:
+                break
+            scene = scene.coarser()
+            slices = helper.submit(_slices, ct, scene, liver_hu)
+        saved.result()
     (folder / REPORT_FILE).write_bytes(page)
 
 

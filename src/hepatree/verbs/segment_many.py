@@ -12,7 +12,7 @@ from typing import Any
 from hepatree.errors import InputError, in_words
 from hepatree.io.datasets import Case, cases_in
 from hepatree.io.files import PathLike, refuse_to_overwrite
-from hepatree.io.volumes import Series, name_of, read_volume, volume_stem
+from hepatree.io.volumes import IMAGE_SUFFIXES, Series, name_of, read_volume, volume_stem
 from hepatree.nets.device import choose_device
 from hepatree.nets.model import Model, vessel_model
 from hepatree.team import Team
@@ -98,8 +98,10 @@ def is_data_set(path: Path) -> bool:
 def _cases_with_scans(path: Path) -> list[Case]:
     """An export may have a mask in it, or a folder that happens to be named ct. That makes it no data set."""
     cases = cases_in(path)
-    is_export = [(case.ct, case.liver) for case in cases] == [(path / "ct", None)]
-    return cases if any(case.ct for case in cases) and not is_export else []
+    ct = cases[0].ct if len(cases) == 1 and not (cases[0].liver or cases[0].vessels) else None
+    if isinstance(ct, Path) and ct.absolute().parent == path.absolute() and not volume_stem(ct, IMAGE_SUFFIXES):
+        return []
+    return cases if any(case.ct for case in cases) else []
 
 
 def _cases_of(scans: Sequence[PathLike | Case]) -> list[Case]:

@@ -90,7 +90,7 @@ def _frames(file: File, stream: IO[bytes]) -> list[Frame]:
     meta, shared = _tags(header.file_meta), _tags(header)
     if not pixel_bytes:
         kind = uid.UID(_value(meta, "MediaStorageSOPClassUID") or _value(shared, "SOPClassUID", ""))
-        if not shared or "Image Storage" in kind.name or "Segmentation Storage" in kind.name:
+        if not shared or "Image Storage" in kind.name or kind == uid.SegmentationStorage:
             raise Damaged(file, "it ends before its pixels")
         return []
     at = stream.tell()
