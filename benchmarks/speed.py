@@ -162,7 +162,7 @@ def size(given):
         once(f"Prepare {count} cases", *train, 1, "-o", f"{root}-first")
         once(f"150 steps of `mtcl` on {count} prepared cases", *train, 150, "-o", f"{root}-second")
         once(f"`audit`, {count} cases", "audit", "--noisy", root, "-o", f"{root}-audit")
-    methods = ("--methods", "supervised,mtcl", "--folds", 2, "--steps", 1)
+    methods = ("--methods", "bundled,auto", "--folds", 2, "--steps", 1)
     once(
         "`compare` without its training: 2 methods, 2 folds",
         "compare",

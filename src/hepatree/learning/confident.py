@@ -4,7 +4,7 @@
 `prune_by_class`, which the tests compare against.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -22,24 +22,34 @@ def confident_joint(labels: Tensor, probabilities: Tensor) -> Tensor:
 def _joint_and_own(labels: Tensor, probabilities: Tensor) -> tuple[Tensor, Tensor]:
     """The joint, and each voxel's probability of its own label."""
     classes = len(probabilities)
-    names = torch.arange(classes, device=labels.device, dtype=probabilities.dtype)[:, None]
-    chunks = list(zip(labels.to(torch.uint8).split(_CHUNK), probabilities.split(_CHUNK, dim=1), strict=True))
     own = torch.empty_like(probabilities[0])
+    # Comparisons are written as 0 and 1 into these, which a CPU does many times faster than as new booleans.
+    workspace = probabilities.new_empty((3, classes, min(_CHUNK, len(own))))
+
+    def chunks() -> Iterator[tuple[Tensor, ...]]:
+        for some, chances, some_own in zip(
+            labels.split(_CHUNK), probabilities.split(_CHUNK, 1), own.split(_CHUNK), strict=True
+        ):
+            members, first, second = workspace[..., : len(some)]
+            first[0].copy_(some)
+            for label, row in enumerate(members):
+                torch.eq(first[0], label, out=row)
+            yield members, chances, some_own, first, second
+
     labelled, total_own = torch.zeros((2, classes), device=labels.device, dtype=torch.float64)
-    for (some, chances), some_own in zip(chunks, own.split(_CHUNK), strict=True):
-        members = _ones_where(torch.eq, some.to(names.dtype), names)
+    for members, chances, some_own, weighed, _ in chunks():
         labelled += members.sum(dim=1)
-        total_own += members.mul_(chances).sum(dim=1)
-        torch.sum(members, dim=0, out=some_own)
+        total_own += torch.mul(members, chances, out=weighed).sum(dim=1)
+        torch.amax(weighed, dim=0, out=some_own)
     # No voxel can reach the threshold of a class that has none.
     thresholds = (total_own / labelled).nan_to_num(nan=2.0).clamp(min=2 * _TOLERANCE) - _TOLERANCE
 
     counts = labelled.new_zeros((classes, classes))
-    for some, chances in chunks:
-        guesses = _ones_where(torch.ge, chances, thresholds[:, None].to(names.dtype))
+    for members, chances, _, guesses, spare in chunks():
+        torch.ge(chances, thresholds[:, None].to(chances.dtype), out=guesses)
         # Where several classes reach their thresholds, the most probable class counts.
-        guesses.lerp_(_first_maxima(chances), guesses.sum(dim=0).sub_(1).clamp_(0, 1))
-        counts += (_ones_where(torch.eq, some.to(names.dtype), names)[:, None] * guesses).sum(dim=2)
+        guesses.lerp_(_first_maxima(chances, spare), guesses.sum(dim=0).sub_(1).clamp_(0, 1))
+        counts += torch.stack([torch.dot(row, column) for row in members for column in guesses]).view_as(counts)
     counts.diagonal().clamp_(min=1)
     return _round_rows(counts / counts.sum(dim=1, keepdim=True) * labelled[:, None], labelled), own
 
@@ -62,13 +72,8 @@ def flag_label_errors(labels: Tensor, probabilities: Tensor) -> Tensor:
     return torch.zeros_like(labels, dtype=torch.bool).scatter_(0, doubted, among_lowest & outranked)
 
 
-def _ones_where(compare: Callable[..., Tensor], values: Tensor, others: Tensor) -> Tensor:
-    """A comparison as 0 and 1 in the values' own type, which a CPU does many times faster than as booleans."""
-    return compare(values, others, out=values.new_empty((len(others), values.shape[-1])))
-
-
-def _first_maxima(probabilities: Tensor) -> Tensor:
-    maxima = _ones_where(torch.eq, probabilities.amax(dim=0), probabilities)
+def _first_maxima(probabilities: Tensor, maxima: Tensor) -> Tensor:
+    torch.eq(probabilities, probabilities.amax(dim=0), out=maxima)
     taken = maxima[0].clone()
     for row in maxima[1:]:
         taken += row.sub_(taken).clamp_(min=0)
