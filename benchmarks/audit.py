@@ -15,7 +15,8 @@ from splits import SPLITS, compare_all, split
 import hepatree
 from hepatree.inference.vessels import find_vessels
 from hepatree.io.datasets import find_cases
-from hepatree.io.volumes import load_ct, load_liver, load_vessels
+from hepatree.io.masks import load_liver, load_vessels
+from hepatree.io.volumes import load_ct
 from hepatree.metrics.overlap import overlap
 from hepatree.phantom.spoil import LabelNoise
 from hepatree.prepare.resample import resample

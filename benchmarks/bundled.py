@@ -13,7 +13,8 @@ from scipy import ndimage
 import hepatree
 from hepatree.inference.liver import find_liver
 from hepatree.io.datasets import find_cases
-from hepatree.io.volumes import load_ct, load_liver, load_vessels
+from hepatree.io.masks import load_liver, load_vessels
+from hepatree.io.volumes import load_ct
 from hepatree.metrics.overlap import overlap
 from hepatree.report.text import table
 

@@ -12,7 +12,8 @@ from liver_variants import vary
 
 from hepatree import write_volume
 from hepatree.io.datasets import find_cases
-from hepatree.io.volumes import load_ct, load_liver
+from hepatree.io.masks import load_liver
+from hepatree.io.volumes import load_ct
 from hepatree.verbs.train import train_or_resume
 
 VARIANTS = 14

@@ -15,7 +15,7 @@ from hepatree import Audit, Case, InputError, Volume, apply, audit, read_volume,
 from hepatree.anatomy.branches import BranchGraph
 from hepatree.io.datasets import find_cases
 from hepatree.io.findings_csv import read_rejected
-from hepatree.io.volumes import load_vessels
+from hepatree.io.masks import load_vessels
 from hepatree.metrics.overlap import overlap
 from hepatree.phantom.spoil import LabelNoise, spoil
 from hepatree.repair.faults import Kind

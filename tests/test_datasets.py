@@ -7,7 +7,7 @@ from shapes import marker
 from hepatree import InputError, write_volume
 from hepatree.io.dataset_json import read_meanings
 from hepatree.io.datasets import find_cases
-from hepatree.io.volumes import load_vessels
+from hepatree.io.masks import load_vessels
 
 
 def touch(root, *names):

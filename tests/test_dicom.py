@@ -2,6 +2,7 @@ import copy
 import shutil
 import zipfile
 
+import imagecodecs
 import numpy as np
 import pytest
 import SimpleITK
@@ -238,6 +239,7 @@ def _astray(images):
         (lambda images: images[0].update({"Rows": 60_000, "Columns": 60_000}), "past the limit"),
         (lambda images: images[0].update({"Rows": 20_000, "Columns": 20_000}), "IM0 is cut short"),
         (lambda images: images[5].update({"PixelSpacing": [1, 1]}), "IM5 .*another size, spacing or orientation"),
+        (lambda images: images[2].update({"RescaleSlope": [1, 1]}), "must be a number"),
         (_astray, "9 mm to the side"),
     ],
 )
@@ -246,6 +248,33 @@ def test_what_is_no_ct_volume_is_refused_with_the_cause(tmp_path, change, cause)
     change(images)
     with pytest.raises(InputError, match=cause):
         load_ct(save(images, tmp_path))
+
+
+def test_a_wholly_broken_series_does_not_leave_the_other_to_be_taken(study):
+    for path in (study / "deep/er").iterdir():
+        path.write_bytes(path.read_bytes()[:-50])
+    with pytest.raises(InputError, match="B0 is cut short"):
+        load_ct(study)
+    assert_same(load_ct(study, 2), noise(seed=1))
+    (study / "A5").write_bytes(bytes(2000))
+    with pytest.raises(InputError, match="A5 is empty"):
+        load_ct(study, 2)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encode"),
+    [
+        (uid.JPEGExtended12Bit, lambda pixels, bits: imagecodecs.jpeg8_encode(pixels, level=100, bitspersample=bits)),
+        (uid.JPEGLSNearLossless, lambda pixels, bits: imagecodecs.jpegls_encode(pixels, level=2)),
+        (uid.HTJ2KLossless, lambda pixels, bits: imagecodecs.htj2k_encode(pixels, reversible=True)),
+    ],
+    ids=["JPEG", "JPEG-LS", "HTJ2K"],
+)
+def test_lossy_and_newer_encodings_are_read(tmp_path, monkeypatch, syntax, encode):
+    monkeypatch.setitem(ENCODERS, syntax, encode)
+    volume = noise((40, 34, 3))
+    read = load_ct(save(slices_of(volume, 12, False, -1024), tmp_path, syntax))
+    np.testing.assert_allclose(read.data, volume.data, atol=3)
 
 
 def test_bad_zips_are_refused_with_the_cause(tmp_path):

@@ -20,7 +20,8 @@ from hepatree.export.centrelines import write_centrelines
 from hepatree.export.scene import Scene
 from hepatree.export.seg import write_seg
 from hepatree.export.surfaces import surface_of
-from hepatree.io.volumes import load_ct, load_liver, load_vessels
+from hepatree.io.masks import load_liver, load_vessels
+from hepatree.io.volumes import load_ct
 from hepatree.volume import TREES
 
 CT, LIVER, VESSELS = (restack(each, (0, 1, 2), (True, True, False)) for each in tube_case(3))

@@ -11,7 +11,8 @@ from shapes import ORIENTATIONS, marker, restack, tube_case
 import hepatree
 from hepatree import InputError, Volume, read_volume
 from hepatree.io.datasets import find_cases, read_case
-from hepatree.io.volumes import load_ct, load_liver, load_vessels
+from hepatree.io.masks import load_liver, load_vessels
+from hepatree.io.volumes import load_ct
 from hepatree.volume import bounding_box
 
 CT, LIVER, VESSELS = tube_case(3)

@@ -7,7 +7,8 @@ import SimpleITK
 from shapes import ORIENTATIONS, marker, restack
 
 from hepatree import InputError, Volume, read_volume, write_volume
-from hepatree.io.volumes import load_ct, load_liver, load_vessels
+from hepatree.io.masks import load_liver, load_vessels
+from hepatree.io.volumes import load_ct
 
 AFFINE = marker().grid.affine
 

@@ -13,16 +13,8 @@ from hepatree.io.archives import is_zip
 from hepatree.io.dataset_json import read_meanings
 from hepatree.io.files import PathLike
 from hepatree.io.ircadb import patients_in
-from hepatree.io.volumes import (
-    IMAGE_SUFFIXES,
-    Labels,
-    Source,
-    load_ct,
-    load_liver,
-    load_vessels,
-    name_of,
-    volume_stem,
-)
+from hepatree.io.masks import load_liver, load_vessels
+from hepatree.io.volumes import IMAGE_SUFFIXES, Labels, Source, load_ct, name_of, volume_stem
 from hepatree.volume import HEPATIC, Volume
 
 

@@ -14,7 +14,8 @@ import torch
 from hepatree import __version__
 from hepatree.errors import Problems, about
 from hepatree.io.datasets import Case, read_case
-from hepatree.io.volumes import name_of, notes_on, source_identity
+from hepatree.io.identity import source_identity
+from hepatree.io.volumes import name_of, notes_on
 from hepatree.prepare.cache import PreparedCase, store_case
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.views import Framing, Target

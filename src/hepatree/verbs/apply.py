@@ -10,7 +10,8 @@ from hepatree.errors import InputError
 from hepatree.io.datasets import find_cases
 from hepatree.io.files import PathLike, atomic_folder, refuse_to_overwrite
 from hepatree.io.findings_csv import FINDINGS_FILE, read_rejected
-from hepatree.io.volumes import link_volume, load_values, write_volume
+from hepatree.io.masks import load_values
+from hepatree.io.volumes import link_volume, write_volume
 from hepatree.progress import track
 from hepatree.repair.edits import Edits
 from hepatree.repair.records import RECORD_FILE, SUMMARY_FILE, CaseRecord, unaudited_ids

@@ -20,13 +20,9 @@ from hepatree.io.dataset_json import write_meanings
 from hepatree.io.datasets import Case, DataSet, find_cases, has_trees, read_case
 from hepatree.io.files import PathLike, atomic_folder, refuse_to_overwrite, write_json
 from hepatree.io.findings_csv import FINDINGS_FILE, write_findings
-from hepatree.io.volumes import (
-    link_volume,
-    load_values,
-    name_of,
-    source_identity,
-    write_volume,
-)
+from hepatree.io.identity import source_identity
+from hepatree.io.masks import load_values
+from hepatree.io.volumes import link_volume, name_of, write_volume
 from hepatree.learning.folds import identify
 from hepatree.learning.plan import new_settings
 from hepatree.nets.device import choose_device

@@ -11,8 +11,9 @@ from hepatree.errors import InputError, Problems, about
 from hepatree.io.archives import on_disk
 from hepatree.io.datasets import Case, DataSet, cases_in, find_cases, has_trees
 from hepatree.io.ircadb import TreeMasks
+from hepatree.io.masks import load_liver, load_vessels
 from hepatree.io.segments import Sparse
-from hepatree.io.volumes import Source, load_liver, load_vessels, name_of, volume_stem
+from hepatree.io.volumes import Source, name_of, volume_stem
 from hepatree.metrics.overlap import centreline_dice, overlap
 from hepatree.metrics.surface import surface_distances
 from hepatree.progress import track

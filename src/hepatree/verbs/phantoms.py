@@ -8,7 +8,8 @@ import numpy as np
 from hepatree.errors import InputError, about
 from hepatree.io.datasets import Case, DataSet, find_cases
 from hepatree.io.files import PathLike, refuse_to_overwrite, together
-from hepatree.io.volumes import Source, load_liver, name_of, write_volume
+from hepatree.io.masks import load_liver
+from hepatree.io.volumes import Source, name_of, write_volume
 from hepatree.phantom.scanner import make_phantom
 from hepatree.progress import track
 from hepatree.volume import Volume

@@ -17,7 +17,9 @@ from hepatree.inference.summary import Measured, check_enhancement, summarise
 from hepatree.inference.vessels import find_vessels
 from hepatree.io.dicom.series import DicomVolume
 from hepatree.io.files import PathLike, refuse_to_overwrite, together, write_json
-from hepatree.io.volumes import Series, Source, load_ct, load_liver, name_of, source_stamp, write_volume
+from hepatree.io.identity import source_identity
+from hepatree.io.masks import load_liver
+from hepatree.io.volumes import Series, Source, load_ct, name_of, write_volume
 from hepatree.nets.device import choose_device
 from hepatree.nets.model import Model, bundled_model, vessel_model
 from hepatree.prepare.hounsfield import check_hounsfield
@@ -103,10 +105,10 @@ def segment(
 
 
 def inputs_digest(ct: Source, liver: Source | None, model: Model, series: Series) -> str | None:
-    """It changes with the files' sizes and times, the model or the series. Volumes in memory have none."""
+    """It changes with the files' paths, sizes and times, the model or the series. Volumes in memory have none."""
     if isinstance(ct, Volume) or isinstance(liver, Volume):
         return None
-    facts = [source_stamp(ct), liver and source_stamp(liver), model.digest, None if series is None else str(series)]
+    facts = [source_identity(ct), source_identity(liver), model.digest, None if series is None else str(series)]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from hepatree.errors import InputError
 from hepatree.io.archives import File
-from hepatree.io.dicom.frames import Damaged, Frame
+from hepatree.io.dicom.frames import PREAMBLE_BYTES, Damaged, Frame
 from hepatree.io.dicom.stacks import SAME_SLICE_MM, Stack, grouped, stacks_of
 
 _PLANES = ("sagittal", "coronal", "axial")
@@ -61,11 +61,13 @@ def check_neighbours(chosen: Sequence[Frame], damaged: list[Damaged], others: li
     for error in damaged:
         if error.file.path.parent in folders:
             raise error
-    stubs = [file for file in others if file.size < 132 and file.path.parent in folders]
-    names = {_without_numbers(frame.file.path) for frame in chosen} if stubs else set()
-    for file in stubs:
-        if _without_numbers(file.path) in names and not file.read().strip(b"\0DIC"):
-            raise InputError(f"{file.path.name} is empty, so a slice is missing. Export it again")
+    strays = [file for file in others if file.path.parent in folders]
+    names = {_without_numbers(frame.file.path) for frame in chosen} if strays else set()
+    for file in strays:
+        with file.open() as stream:
+            # All that is left of a slice may be part of its preamble, or zeros.
+            if _without_numbers(file.path) in names and not stream.read(PREAMBLE_BYTES).strip(b"\0DIC"):
+                raise InputError(f"{file.path.name} is empty, so a slice is missing. Export it again")
 
 
 def _without_numbers(path: Path) -> str:

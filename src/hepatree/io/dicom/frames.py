@@ -20,7 +20,7 @@ from hepatree.volume import MAX_VOXELS, Array
 Tags: TypeAlias = dict[int, Any]
 
 _PIXEL_DATA = 0x7FE00010
-_PREAMBLE_BYTES = 132
+PREAMBLE_BYTES = 132
 _FUNCTIONAL_GROUPS = (
     *("PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence", "FrameContentSequence"),
     *("PixelValueTransformationSequence", "CTImageFrameTypeSequence", "CTReconstructionSequence"),
@@ -69,7 +69,7 @@ def parsing(file: File) -> Iterator[None]:
 def frames_of(file: File) -> list[Frame]:
     """Read no pixels. A file that is not DICOM, or holds no image, has no frames."""
     with file.open() as stream:
-        start = stream.read(_PREAMBLE_BYTES)
+        start = stream.read(PREAMBLE_BYTES)
         # Old archives leave out the preamble, and begin with group 2 or 8.
         if start[128:] != b"DICM" and not (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0"):
             return []

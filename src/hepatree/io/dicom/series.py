@@ -47,25 +47,37 @@ def read(path: Path, series: str | None = None, want: str | None = None) -> Dico
     with warnings.catch_warnings():
         # They are about tags that break the standard, as real exports do, and they quote the values.
         warnings.filterwarnings("ignore", module="pydicom")
-        frames, damaged, others = [], [], []
-        for file in walk(path):
-            try:
-                frames += (found := frames_of(file))
-                others += [] if found else [file]
-            except Damaged as error:
-                damaged.append(error)
-        masks = [frame for frame in frames if frame.get("Modality") == "SEG"]
-        if masks and want != "ct" and (want == "mask" or len(masks) == len(frames)):
-            return segments_of(masks)
-        if not frames:
-            raise damaged[0] if damaged else InputError(_no_images(path))
         try:
-            stack = choose(frames, series, want == "ct")
+            return _read(path, series, want)
         except InputError:
-            check_neighbours(frames, damaged, others)
             raise
-        check_neighbours(stack.frames, damaged, others)
-        return _volume_of(stack, want == "mask")
+        except (TypeError, ValueError) as error:
+            raise InputError("its headers are damaged: a tag that must be a number is not one") from error
+
+
+def _read(path: Path, series: str | None, want: str | None) -> DicomVolume | Segments:
+    frames, damaged, others = [], [], []
+    for file in walk(path):
+        try:
+            frames += (found := frames_of(file))
+            others += [] if found else [file]
+        except Damaged as error:
+            damaged.append(error)
+    masks = [frame for frame in frames if frame.get("Modality") == "SEG"]
+    if masks and want != "ct" and (want == "mask" or len(masks) == len(frames)):
+        return segments_of(masks)
+    # Several broken files may be a whole series, and the one that was meant.
+    if damaged and (not frames or (len(damaged) > 1 and series is None)):
+        raise damaged[0]
+    if not frames:
+        raise InputError(_no_images(path))
+    try:
+        stack = choose(frames, series, want == "ct")
+    except InputError:
+        check_neighbours(frames, damaged, others)
+        raise
+    check_neighbours(stack.frames, damaged, others)
+    return _volume_of(stack, want == "mask")
 
 
 def _no_images(path: Path) -> str:

@@ -1,0 +1,110 @@
+"""Liver masks and vessel labels, checked and put on their CT's grid."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from hepatree.errors import InputError, about
+from hepatree.io.dicom.geometry import Uneven
+from hepatree.io.ircadb import MASK_NAMES, TreeMasks
+from hepatree.io.segments import Segments, Sparse
+from hepatree.io.volumes import Labels, Source, name_of, read_content
+from hepatree.volume import HEPATIC, PORTAL, Array, Grid, Volume
+
+LABEL_TOLERANCE = 0.01
+
+
+def load_liver(source: Source, grid: Grid | None = None) -> Volume:
+    """A mask of 0 and 1, on `grid` if one is given. Liver and tumour as 1 and 2 both count as liver."""
+    content = read_content(source, "mask")
+    with about(name_of(source, "the liver mask")):
+        volume = content.liver() if isinstance(content, Segments) else content
+        labels, top = _whole_numbers(volume.data)
+        if top == 0:
+            raise InputError("the liver mask is empty")
+        if top > 2 and not _has_one_label(labels, top):
+            raise InputError(f"a liver mask has one label, or 1 and 2, but this holds {_listed(labels)}")
+        return _placed((labels if top == 1 else labels > 0).view(np.uint8), volume, grid)
+
+
+def load_vessels(source: Labels, grid: Grid | None = None, meanings: Mapping[int, int] | None = None) -> Volume:
+    """Labels 0, 1 and 2, on `grid` if one is given. `meanings` translates a data set's own values."""
+    volume = _vessel_file(source, meanings)
+    with about(name_of(source, "the vessel labels")):
+        labels, top = _whole_numbers(volume.data)
+        if meanings is not None:
+            table = np.array([meanings.get(value, 255) for value in range(256)], dtype=np.uint8)
+            translated = table[labels]
+            if translated.max() == 255:
+                raise InputError(f"it holds the labels {_listed(labels)}, but dataset.json names {sorted(meanings)}")
+            labels = translated
+        elif top == 255 and _has_one_label(labels, top):
+            labels = labels // 255
+        elif top > 2:
+            raise InputError(f"vessel labels are 0, 1 (portal) and 2 (hepatic), but this holds {_listed(labels)}")
+        return _placed(labels, volume, grid)
+
+
+def load_values(source: Labels, grid: Grid | None = None, meanings: Mapping[int, int] | None = None) -> Volume:
+    """A label file's own values, whatever they mean, on its own grid. One that leaves out what is empty gets `grid`."""
+    volume = _vessel_file(source, meanings)
+    with about(name_of(source, "the labels")):
+        return _placed(_whole_numbers(volume.data)[0], volume, grid if isinstance(volume, Sparse) else None)
+
+
+def _vessel_file(source: Labels, meanings: Mapping[int, int] | None) -> Volume:
+    """Segments count by their names, unless the data set gives their numbers a meaning."""
+    if isinstance(source, TreeMasks):
+        return _merged(source)
+    content = read_content(source, "mask")
+    if not isinstance(content, Segments):
+        return content
+    with about(name_of(source, "the vessel labels")):
+        return content.vessels() if meanings is None else content.by_number()
+
+
+def _merged(masks: TreeMasks) -> Volume:
+    for role, pattern in MASK_NAMES.items():
+        if not getattr(masks, role):
+            raise InputError(f"{masks}: it has no mask named {' or '.join(re.findall('[a-z]{2,}', pattern))}")
+    liver = load_liver(masks.liver[0])
+    labels = np.zeros_like(liver.data)
+    for label, paths in ((HEPATIC, masks.hepatic), (PORTAL, masks.portal)):
+        for path in paths:
+            labels[load_vessels(path, liver.grid).data > 0] = label
+    return Volume(labels * liver.data, liver.grid)
+
+
+def _placed(labels: Array, read: Volume, grid: Grid | None) -> Volume:
+    mask = Sparse(labels, read.grid) if isinstance(read, Sparse) else Volume(labels, read.grid)
+    if grid is None:
+        return mask
+    matched = mask.matched_to(grid)
+    if isinstance(mask, Sparse) and isinstance(grid.header, Uneven):
+        # It has frames only where the scan has slices, so the planes between them would be empty.
+        return mask.labels_on(grid, grid.header.nearest_places(grid.shape[2]))
+    return matched
+
+
+def _whole_numbers(data: Array) -> tuple[Array, int]:
+    """The labels as uint8, and the largest of them."""
+    low, high = data.min(), data.max()
+    if not (low >= -LABEL_TOLERANCE and high <= 255 + LABEL_TOLERANCE):
+        raise InputError(f"a mask holds whole numbers from 0 to 255, but this runs from {low:g} to {high:g}")
+    if data.dtype.kind == "f":
+        rounded = np.rint(data)
+        between = data[np.abs(data - rounded) > LABEL_TOLERANCE]
+        if between.size:
+            raise InputError(f"a mask holds whole numbers, but this holds {between[0]:g}. Was it interpolated?")
+        data = rounded
+    return data.astype(np.uint8, copy=False), round(float(high))
+
+
+def _has_one_label(labels: Array, top: int) -> bool:
+    return bool(np.count_nonzero(labels) == np.count_nonzero(labels == top))
+
+
+def _listed(labels: Array) -> str:
+    values = np.unique(labels).tolist()
+    return ", ".join(map(str, values[:12])) + (" and more" if len(values) > 12 else "")
