@@ -49,7 +49,7 @@ class Team:
                 world_size=size,
                 timeout=_PATIENCE,
             )
-            atexit.register(lambda: distributed.is_initialized() and distributed.destroy_process_group())
+            atexit.register(_leave)
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property
@@ -112,6 +112,15 @@ class Team:
 
 
 SOLO = Team()
+
+
+def _leave() -> None:
+    from torch import distributed
+
+    # gloo's threads need Python to free the last call's tensors, and abort the process if it is already shutting down.
+    time.sleep(0.3)
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def _fresh_prefix(store: Any, rank: int, size: int) -> str:

@@ -1,5 +1,6 @@
 """What a run holds, and one step of it."""
 
+import warnings
 from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
@@ -56,6 +57,8 @@ class Trainer:
         self.objective: nn.Module = _Objective(trained)
         self.optimisers = preset.optimisation.make(list(self.objective.parameters()))
         if self.team.size > 1:
+            # It is about the strides of 1 × 1 kernels, which make no difference.
+            warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
             self.objective = nn.parallel.DistributedDataParallel(self.objective)
         self.sampler = Sampler(preset.framing, preset.patch, preset.augmentation, device)
 
