@@ -60,8 +60,7 @@ def walk(root: Path, enter: Callable[[Path], bool] = lambda path: True) -> list[
 
     def expand(file: File, depth: int) -> Iterator[File]:
         nonlocal held
-        leads_to_root = root.is_relative_to(file.path)
-        if not (leads_to_root or file.path.is_relative_to(root)):
+        if not (root.is_relative_to(file.path) or file.path.is_relative_to(root)):
             return
         if not (is_zip(file.path) and (file.path in root.parents or enter(file.path))):
             yield file
@@ -74,10 +73,11 @@ def walk(root: Path, enter: Callable[[Path], bool] = lambda path: True) -> list[
         for member in _members(file):
             yield from expand(member, depth + 1)
 
+    found: Iterator[File]
     if start.is_dir():
         found = (each for file in _below(start) for each in (expand(file, 0) if is_zip(file.path) else [file]))
     else:
-        found = (each for each in expand(File(start, start.stat().st_size), 0))
+        found = expand(File(start, start.stat().st_size), 0)
     files = list(islice(found, MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise InputError(f"it is past the limit of {MAX_FILES:,} files")

@@ -97,7 +97,8 @@ def has_trees(cases: list[Case]) -> bool:
 
 def _own_cases(root: Path) -> list[Case]:
     folders = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith((".", "__")))
-    cases = [case for folder in folders if (case := _own_case(folder))]
+    found = {folder: _own_case(folder) for folder in folders}
+    cases = [case for case in found.values() if case]
     if cases and (root / "dataset.json").exists():
         meanings = read_meanings(root / "dataset.json")
         cases = [replace(case, meanings=meanings) for case in cases]
@@ -106,8 +107,8 @@ def _own_cases(root: Path) -> list[Case]:
     # A folder of volumes under other names is a case with something missing, not something to pass over.
     misnamed = [
         Case(folder.name)
-        for folder in folders
-        if not _own_case(folder) and any(volume_stem(path, IMAGE_SUFFIXES) for path in folder.iterdir())
+        for folder, case in found.items()
+        if not case and any(volume_stem(path, IMAGE_SUFFIXES) for path in folder.iterdir())
     ]
     return sorted(cases + misnamed, key=lambda case: case.name) if cases else []
 

@@ -40,6 +40,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 @contextmanager
 def together(folder: Path) -> Iterator[Path]:
     """Yield a temporary folder for new files of `folder`: none appears until all are written."""
+    refuse_to_overwrite(folder, [])
     with _staging(folder / "files", folder) if folder.exists() else atomic_folder(folder) as partial:
         yield partial
         files = list(partial.iterdir())

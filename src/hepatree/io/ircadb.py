@@ -51,8 +51,9 @@ def patients_in(root: Path) -> list[Patient]:
 
 def _may_hold_masks(archive: Path) -> bool:
     """One that is damaged stays a file, so that only its own patient fails."""
-    is_sound = not archive.exists() or zipfile.is_zipfile(archive)
-    return archive.stem.lower().startswith(("3dircadb", _MASKS.lower())) and is_sound
+    if not archive.stem.lower().startswith(("3dircadb", _MASKS.lower())):
+        return False
+    return not archive.exists() or zipfile.is_zipfile(archive)
 
 
 def _zips_in(path: Path) -> tuple[int, Path]:

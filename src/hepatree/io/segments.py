@@ -49,10 +49,8 @@ class Segments:
             raise InputError(
                 f"none of its segments is named liver: {', '.join(each[0] for each in self.names.values())}"
             )
-        values = {
-            n: 2 if each is Structure.LIVER else 1 for n, each in structures.items() if each is not Structure.OTHER
-        }
-        labels = self.paint({number: value for number, value in values.items() if structures[number]})
+        near_liver = {number: each for number, each in structures.items() if each not in (None, Structure.OTHER)}
+        labels = self.paint({number: 2 if each is Structure.LIVER else 1 for number, each in near_liver.items()})
         liver = labels == 2
         if liver.any() and (labels == 1).any():
             box = bounding_box(liver)

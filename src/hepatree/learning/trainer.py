@@ -70,7 +70,7 @@ class Trainer:
 
     def draw(self, number: int) -> Step:
         # All randomness follows from the seed and the step's number, so a resumed run needs no saved generator.
-        rng = np.random.default_rng([self.seed, number, self.team.rank] if self.team.rank else [self.seed, number])
+        rng = np.random.default_rng([self.seed, number, self.team.rank])
         torch.manual_seed(int(rng.integers(2**62)))
         count = self.preset.batch // min(len(self.pools), 2)
         batches = {role: self.sampler.draw(pool, count, rng) for role, pool in self.pools.items()}

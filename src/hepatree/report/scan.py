@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from hepatree.export.scene import COLOURS, TITLES, Scene
+from hepatree.export.surfaces import Surface
 from hepatree.report.pages import as_text, render
 from hepatree.report.picture import BELOW, FRONT, draw_result, in_grey, richest_height, window_for
 from hepatree.volume import Grid, Volume
@@ -31,7 +32,8 @@ def write_report(ct: Volume, scene: Scene, summary: Mapping[str, Any], folder: P
         shown = {"summary": summary, "titles": TITLES, "window": window_for(liver_hu), "preview": _jpeg(preview)}
         saved = helper.submit(preview.save, folder / PREVIEW_FILE, compress_level=1)
         while True:
-            data = {"parts": parts, "surfaces": _surfaces(scene), "slices": slices.result()}
+            surfaces = {name: _packed(surface) for name, surface in scene.surfaces.items()}
+            data = {"parts": parts, "surfaces": surfaces, "slices": slices.result()}
             if len(page := render("scan.html", data=data, **shown).encode()) <= MAX_REPORT_BYTES:
                 break
             scene = scene.coarser()
@@ -40,15 +42,13 @@ def write_report(ct: Volume, scene: Scene, summary: Mapping[str, Any], folder: P
     (folder / REPORT_FILE).write_bytes(page)
 
 
-def _surfaces(scene: Scene) -> dict[str, dict[str, Any]]:
+def _packed(surface: Surface) -> dict[str, Any]:
+    wide = len(surface.vertices_mm) >= 0xFFFF
     return {
-        name: {
-            "vertices": as_text(surface.vertices_mm.astype("<f4").tobytes()),
-            "normals": as_text((surface.normals * 127).astype(np.int8).tobytes()),
-            "wide": len(surface.vertices_mm) >= 0xFFFF,
-            "faces": as_text(surface.faces.astype("<u4" if len(surface.vertices_mm) >= 0xFFFF else "<u2").tobytes()),
-        }
-        for name, surface in scene.surfaces.items()
+        "vertices": as_text(surface.vertices_mm.astype("<f4").tobytes()),
+        "normals": as_text((surface.normals * 127).astype(np.int8).tobytes()),
+        "wide": wide,
+        "faces": as_text(surface.faces.astype("<u4" if wide else "<u2").tobytes()),
     }
 
 

@@ -41,7 +41,6 @@ class Segmentation:
 
     def save(self, out: PathLike) -> None:
         """Write the masks and the summary. For the other files, give `segment` a folder."""
-        refuse_to_overwrite(Path(out), [])
         with together(Path(out)) as folder:
             self._write(folder)
 

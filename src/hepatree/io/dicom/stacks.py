@@ -127,12 +127,12 @@ def _are_rivals(stack: Stack, groups: list[list[int]]) -> bool:
 
 def _without_copies(stack: Stack) -> Stack:
     """Drop repeated slices if each has the same pixels as the first in its place. Otherwise there are two volumes."""
-    decoder = lru_cache(maxsize=4)(lambda path: decoder_for(by_path[path]))
     by_path = {frame.file.path: frame for frame in stack.frames}
+    decoder = lru_cache(maxsize=4)(lambda path: decoder_for(by_path[path]))
     places = grouped(range(len(stack.frames)), stack.levels.item).values()
-    for members in places:
-        images = (decoder(frame.file.path)(frame.index) for frame in stack.part(members).frames)
-        if len(members) > 1 and not all(np.array_equal(*pair) for pair in pairwise(images)):
+    for twins in (stack.part(members).frames for members in places if len(members) > 1):
+        images = (decoder(frame.file.path)(frame.index) for frame in twins)
+        if not all(np.array_equal(*pair) for pair in pairwise(images)):
             return stack
     return stack.part(members[0] for members in places)
 
