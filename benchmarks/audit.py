@@ -13,13 +13,13 @@ from noise import NOISES, SEED, spoiled
 from splits import SPLITS, compare_all, split
 
 import hepatree
-from hepatree.inference.vessels import find_vessels
+from hepatree.geometry.resample import resample
+from hepatree.inference.vessels import VesselEvidence
 from hepatree.io.datasets import find_cases
 from hepatree.io.masks import load_liver, load_vessels
 from hepatree.io.volumes import load_ct
 from hepatree.metrics.overlap import overlap
 from hepatree.phantom.spoil import LabelNoise
-from hepatree.prepare.resample import resample
 from hepatree.repair.edits import Edits
 from hepatree.repair.records import Audit, CaseRecord
 from hepatree.report.text import table
@@ -42,7 +42,7 @@ def peers(case, model):
     """The model alone, its union with the label, and cleanlab's flips on the same probabilities."""
     ct, label = load_ct(case.ct), labels_of(case) > 0
     liver = load_liver(case.liver, ct.grid)
-    found = find_vessels(ct, liver, model, CPU).labels.data > 0
+    found = VesselEvidence.of(ct, liver, model, CPU).vessels.labels.data > 0
     view = model.framing.view(ct, liver, model.architecture.multiple)
     background = hepatree.Volume(model.logits(view, CPU).float().softmax(0)[0].numpy(), view.grid)
     inside = liver.data > 0

@@ -13,9 +13,9 @@ import pydicom
 import SimpleITK
 
 import hepatree
+from hepatree.geometry.grid import LPS
 from hepatree.io.volumes import IMAGE_SUFFIXES, load_ct
 from hepatree.report.text import table
-from hepatree.volume import LPS
 
 
 def beside_simpleitk(path, volume):

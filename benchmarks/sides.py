@@ -11,7 +11,8 @@ import numpy as np
 def volumes(folder):
     from hepatree.io.datasets import find_cases, read_case
 
-    return read_case(find_cases(folder)[0], labelled=True)
+    ct, masks = read_case(find_cases(folder)[0], ["vessels"])
+    return ct, masks["liver"], masks["vessels"]
 
 
 def segment(folder):
@@ -55,10 +56,10 @@ def _trainer(cases, method):
     from hepatree.learning.patches import Pool
     from hepatree.learning.presets import PRESETS
     from hepatree.learning.trainer import Trainer
-    from hepatree.prepare.intake import Intake
+    from hepatree.prepare.intake import CasePreparer
 
     preset, sets, scratch = PRESETS["paper"], split(cases, "A"), Path(tempfile.mkdtemp())
-    intake = Intake(preset.framing, False, Path(tempfile.gettempdir()) / "prepared", None)
+    intake = CasePreparer(preset.framing, False, Path(tempfile.gettempdir()) / "prepared", None)
     pools = {
         role: Pool(intake.prepare_all(sets[role], True, quiet=True), scratch / role)
         for role in (Role.CLEAN, Role.NOISY)

@@ -5,11 +5,10 @@ import torch
 from scipy import ndimage
 
 from hepatree import Grid, Volume
+from hepatree.geometry.resample import resample, sample_at, voxel_indices
+from hepatree.geometry.voxels import bounding_box, moments, voxels_of
 from hepatree.phantom.fields import cover, ellipsoid, lump, smooth_noise
 from hepatree.phantom.lesions import draw_kind, paint_lesion
-from hepatree.prepare.resample import resample, sample_at, voxel_indices
-from hepatree.prepare.views import moments
-from hepatree.volume import bounding_box, voxels_of
 
 SPACING_MM = 3.0
 

@@ -9,7 +9,7 @@ from shapes import PLAIN_LOOK, tube_case
 from hepatree import Case
 from hepatree.cli import main
 from hepatree.learning.presets import PRESETS
-from hepatree.nets.network import Architecture
+from hepatree.nets.architecture import Architecture
 from hepatree.phantom.scanner import make_phantom
 from hepatree.phantom.spoil import LabelNoise, spoil
 from hepatree.verbs.phantoms import write_case

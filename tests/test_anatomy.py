@@ -6,10 +6,11 @@ from skimage.measure import euler_number
 
 from hepatree import Grid
 from hepatree.anatomy.branches import BranchGraph
-from hepatree.anatomy.connect import FAINT_ODDS, connect
-from hepatree.anatomy.skeleton import thin
+from hepatree.anatomy.connect import FAINT_LOG_ODDS, connect
 from hepatree.anatomy.trees import assign_trees
-from hepatree.volume import HEPATIC, PORTAL, voxels_of
+from hepatree.geometry.skeleton import thin
+from hepatree.geometry.voxels import voxels_of
+from hepatree.structures import HEPATIC, PORTAL
 
 GRID = Grid.upright((100, 80, 21), 1.0)
 
@@ -60,17 +61,17 @@ def test_a_bump_on_a_wall_is_no_branch():
     assert len(BranchGraph.of(voxels_of(bumpy), GRID).branch_parents) == 1
 
 
-def trees_of(mask, hepatic_odds):
+def trees_of(mask, hepatic_log_odds):
     voxels = voxels_of(mask)
     graph = BranchGraph.of(voxels, GRID)
     points = graph.nearest_points(GRID.to_mm(voxels))
-    return assign_trees(graph, points, hepatic_odds[tuple(voxels.T)], GRID.voxel_ml)[points], voxels
+    return assign_trees(graph, points, hepatic_log_odds[tuple(voxels.T)], GRID.voxel_ml)[points], voxels
 
 
 def test_no_branch_changes_tree_halfway():
-    odds = np.full(GRID.shape, -2.0)
-    odds[72:, :40] = 3
-    assert (trees_of(fork(), odds)[0] == PORTAL).all()
+    log_odds = np.full(GRID.shape, -2.0)
+    log_odds[72:, :40] = 3
+    assert (trees_of(fork(), log_odds)[0] == PORTAL).all()
 
 
 def test_two_trees_that_touch_stay_two():
@@ -85,12 +86,12 @@ def test_two_trees_that_touch_stay_two():
     [(5, -1, True, 1), (5, -1, False, 2), (5, -6, True, 2), (30, -1, True, 2)],
 )
 def test_a_gap_is_bridged_only_if_short_faint_and_within_a_tree(gap_mm, gap_odds, same_tree, pieces):
-    odds = np.where(rod(GRID, (5, 40, 10), (95, 40, 10), 2), 3.0, -6.0)
-    odds[40 : 40 + gap_mm] = np.minimum(odds[40 : 40 + gap_mm], gap_odds)
-    odds[10, 10, 10] = 3  # A speck.
-    voxels = voxels_of(odds > FAINT_ODDS)
-    kept = connect(voxels, odds[tuple(voxels.T)], (voxels[:, 0] > 42) & (not same_tree), GRID)
+    log_odds = np.where(rod(GRID, (5, 40, 10), (95, 40, 10), 2), 3.0, -6.0)
+    log_odds[40 : 40 + gap_mm] = np.minimum(log_odds[40 : 40 + gap_mm], gap_odds)
+    log_odds[10, 10, 10] = 3  # A speck.
+    voxels = voxels_of(log_odds > FAINT_LOG_ODDS)
+    kept = connect(voxels, log_odds[tuple(voxels.T)], (voxels[:, 0] > 42) & (not same_tree), GRID)
     mask = np.zeros(GRID.shape, bool)
     mask[tuple(voxels[kept].T)] = True
     assert count_pieces(mask) == pieces
-    assert mask.sum() - ((odds > 0).sum() - 1) == (gap_mm if pieces == 1 else 0)
+    assert mask.sum() - ((log_odds > 0).sum() - 1) == (gap_mm if pieces == 1 else 0)

@@ -13,17 +13,17 @@ from shapes import positions, restack, tube_case
 
 from hepatree import Audit, Case, InputError, Volume, apply, audit, read_volume, train, write_volume
 from hepatree.anatomy.branches import BranchGraph
+from hepatree.geometry.voxels import bounding_box, voxels_of
 from hepatree.io.datasets import find_cases
 from hepatree.io.findings_csv import read_rejected
 from hepatree.io.masks import load_vessels
 from hepatree.metrics.overlap import overlap
 from hepatree.phantom.spoil import LabelNoise, spoil
-from hepatree.repair.faults import Kind
+from hepatree.repair.faults import FaultKind
 from hepatree.repair.records import Noise
 from hepatree.report.audit import write_report
 from hepatree.verbs import audit as verb
 from hepatree.verbs.phantoms import write_case
-from hepatree.volume import bounding_box, voxels_of
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_missing_branches_and_blobs_are_repaired_and_their_shares_estimated(phan
     result, repaired = check(spoiled(phantom, missing=0.5, false=0.2))
     assert overlap(repaired, phantom.vessels.data).dice > 0.86
     assert (result.noise.missing, result.noise.false) == pytest.approx((0.5, 0.2), abs=0.1)
-    assert {Kind.MISSING, Kind.BLOB} <= {finding.kind for finding in result.findings}
+    assert {FaultKind.MISSING, FaultKind.BLOB} <= {finding.kind for finding in result.findings}
     assert (repaired == phantom.vessels.data)[(repaired > 0) & (phantom.vessels.data > 0)].mean() > 0.95
 
 
@@ -77,7 +77,7 @@ def test_one_missing_branch_is_the_top_finding_at_its_place(phantom, check):
     result, repaired = check(labels)
     top = result.findings[0]
     place = np.rint(phantom.ct.grid.to_index(top.position_mm)).astype(int)
-    assert (top.kind, top.slice) == (Kind.MISSING, place[2])
+    assert (top.kind, top.slice) == (FaultKind.MISSING, place[2])
     assert (phantom.vessels.data[tuple(place)], labels[tuple(place)]) == (1, 0)
     assert (repaired[branch] == 1).mean() > 0.6
 
@@ -86,22 +86,22 @@ def test_a_gap_is_named_as_one(phantom, check):
     course = a_large_branch(phantom)[0]
     middle = course[len(course) // 2]
     result, _ = check(phantom.vessels.data * (np.linalg.norm(positions(phantom.ct.grid) - middle, axis=-1) > 6))
-    assert any(each.kind is Kind.GAP and np.linalg.norm(each.position_mm - middle) < 7 for each in result.findings)
+    assert any(each.kind is FaultKind.GAP and np.linalg.norm(each.position_mm - middle) < 7 for each in result.findings)
 
 
 def test_a_branch_in_the_wrong_tree_is_moved(phantom, check):
     labels, branch = phantom.vessels.data.copy(), a_large_branch(phantom)[1]
     labels[branch] = 2
     result, repaired = check(labels)
-    assert result.findings[0].kind is Kind.WRONG_TREE
+    assert result.findings[0].kind is FaultKind.WRONG_TREE
     assert (repaired[branch] == 1).mean() > 0.9
 
 
-@pytest.mark.parametrize("kind", [Kind.TOO_THICK, Kind.TOO_THIN])
+@pytest.mark.parametrize("kind", [FaultKind.TOO_THICK, FaultKind.TOO_THIN])
 def test_a_wrong_width_is_mended(phantom, check, kind):
     truth = phantom.vessels.data
     thinner = truth * ndimage.binary_erosion(truth, np.ones((3, 3, 1)))
-    labels = spoiled(phantom, thicker_mm=2).data if kind is Kind.TOO_THICK else thinner
+    labels = spoiled(phantom, thicker_mm=2).data if kind is FaultKind.TOO_THICK else thinner
     result, repaired = check(labels)
     assert kind in [finding.kind for finding in result.findings[:3]]
     assert overlap(repaired, truth).dice > max(0.7, overlap(labels, truth).dice + 0.15)
@@ -110,11 +110,11 @@ def test_a_wrong_width_is_mended(phantom, check, kind):
 @pytest.mark.parametrize(
     ("kind", "damage", "words", "dice"),
     [
-        (Kind.EMPTY, lambda labels: labels * 0, "model's alone", 0.75),
-        (Kind.SHIFTED, lambda labels: np.roll(labels, (6, -2), (0, 2)), "5.4 mm left, 4.0 mm up", 0.97),
-        (Kind.MIRRORED, lambda labels: labels[::-1], "left to right", 0.97),
-        (Kind.MIRRORED, lambda labels: labels[..., ::-1], "head to feet", 0.97),
-        (Kind.SWAPPED, lambda labels: np.array([0, 2, 1], np.uint8)[labels], "change places", 0.97),
+        (FaultKind.EMPTY, lambda labels: labels * 0, "model's alone", 0.75),
+        (FaultKind.SHIFTED, lambda labels: np.roll(labels, (6, -2), (0, 2)), "5.4 mm left, 4.0 mm up", 0.97),
+        (FaultKind.MIRRORED, lambda labels: labels[::-1], "left to right", 0.97),
+        (FaultKind.MIRRORED, lambda labels: labels[..., ::-1], "head to feet", 0.97),
+        (FaultKind.SWAPPED, lambda labels: np.array([0, 2, 1], np.uint8)[labels], "change places", 0.97),
     ],
 )
 def test_a_fault_of_the_whole_case_is_named(phantom, check, kind, damage, words, dice):
@@ -123,7 +123,7 @@ def test_a_fault_of_the_whole_case_is_named(phantom, check, kind, damage, words,
     assert finding.kind is kind
     assert words in finding.note
     assert overlap(repaired, phantom.vessels.data).dice > dice
-    assert kind is Kind.EMPTY or overlap(repaired == 1, phantom.vessels.data == 1).dice > 0.95
+    assert kind is FaultKind.EMPTY or overlap(repaired == 1, phantom.vessels.data == 1).dice > 0.95
 
 
 def test_noise_shares_worked_by_hand():
@@ -265,7 +265,7 @@ def test_an_interrupted_audit_carries_on_where_it_stopped(data, tmp_path, monkey
 
 def test_no_case_is_judged_by_a_model_that_fitted_its_scan(tmp_path, monkeypatch):
     cases = [Case(f"case{seed}", *tube_case(seed)) for seed in range(3)]
-    trained_on, judged_by, train_or_resume, evidence_of = {}, {}, verb.train_or_resume, verb.Evidence.of
+    trained_on, judged_by, train_or_resume, evidence_of = {}, {}, verb.train_or_resume, verb.VesselEvidence.of
 
     def training(clean, run, **settings):
         model = train_or_resume(clean, run, **settings)
@@ -277,7 +277,7 @@ def test_no_case_is_judged_by_a_model_that_fitted_its_scan(tmp_path, monkeypatch
         return evidence_of(ct, liver, model, device)
 
     monkeypatch.setattr(verb, "train_or_resume", training)
-    monkeypatch.setattr(verb.Evidence, "of", judging)
+    monkeypatch.setattr(verb.VesselEvidence, "of", judging)
     audit(cases, tmp_path, clean=cases[:2], minutes=0.001, quiet=True)
     assert judged_by == {"case0": {"case1"}, "case1": {"case0"}, "case2": {"case0", "case1"}}
 

@@ -31,7 +31,7 @@ def test_a_bad_scan_stops_nothing_and_a_rerun_skips_what_is_done(run, scans, tmp
         ["case0", "done"],
         ["case1", "done"],
     ]
-    assert sorted(path.name for path in out.iterdir()) == ["case0", "case1"]
+    assert sorted(path.name for path in out.iterdir()) == ["case0", "case1", "measurements.csv"]
     written = (out / "case0/vessels.nii.gz").stat().st_mtime_ns
 
     shutil.rmtree(scans / "bad")
@@ -51,12 +51,13 @@ def test_a_result_of_other_files_is_never_passed_off_as_done(scans, tmp_path):
     again = dict(hepatree.segment_many(scans, tmp_path / "out", report=False))
     np.testing.assert_array_equal(again["case0"].vessels.data, first["case0"].vessels.data)
     assert "made from other files" in str(again["case1"])
-    assert "without report.html" in str(dict(hepatree.segment_many(scans, tmp_path / "out"))["case0"])
 
 
 def test_a_failure_of_any_kind_stops_only_its_own_scan(scans, tmp_path, monkeypatch):
     failures = iter([MemoryError(), KeyError("x")])
-    monkeypatch.setattr("hepatree.verbs.segment.check_hounsfield", lambda ct: (_ for _ in ()).throw(next(failures)))
+    monkeypatch.setattr(
+        "hepatree.inference.analysis.check_hounsfield", lambda ct: (_ for _ in ()).throw(next(failures))
+    )
     outcomes = [str(outcome) for _, outcome in hepatree.segment_many(scans, tmp_path / "out")]
     assert ["MR" in outcomes[0], outcomes[1].endswith("out of memory"), "KeyError" in outcomes[2]] == [True] * 3
 
@@ -66,7 +67,7 @@ def test_a_full_disk_is_named_and_leaves_nothing(run, data, tmp_path, monkeypatc
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr("hepatree.verbs.segment.write_centrelines", full)
+    monkeypatch.setattr("hepatree.verbs.result_files.write_centrelines", full)
     out, case = tmp_path if exists else tmp_path / "out", data / "clean/case0"
     arguments = (case / "ct.nii.gz", "--liver", case / "liver.nii.gz", "--also", "centrelines", "--no-report")
     assert run("segment", *arguments, "-o", out)[0] == f"Error: {out}: No space left on device"
@@ -82,7 +83,7 @@ def test_an_export_is_no_data_set_whatever_its_folders_are_called(data, tmp_path
 
 
 def test_an_unknown_extra_is_refused_at_once(tmp_path):
-    with pytest.raises(InputError, match="seg, mesh, centrelines, but not 'obj'"):
+    with pytest.raises(InputError, match="slicer, seg, rtstruct, mesh, centrelines, but not 'obj'"):
         hepatree.segment("absent.nii.gz", tmp_path, also="mesh,obj")
 
 

@@ -74,7 +74,7 @@ def test_a_mistake_gets_one_message_and_no_result(run, tmp_path, monkeypatch, ar
     message, printed = run(*arguments.split())
     assert cause in message
     assert printed == "" or printed.count("failed") == 2
-    assert list(tmp_path.iterdir()) == []
+    assert [path.name for path in tmp_path.rglob("*")] == (["out", "measurements.csv"] if printed else [])
 
 
 def test_help_imports_nothing_heavy():

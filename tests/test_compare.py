@@ -2,11 +2,13 @@ import csv
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from scipy import stats
 from shapes import restack, tube_case
 from test_train import interrupt_during
 
+import hepatree
 from hepatree import Case, InputError, compare
 from hepatree.learning.trainer import Trainer
 from hepatree.metrics.standings import METRICS, standings
@@ -90,3 +92,18 @@ def test_a_faulty_request_is_refused_before_any_training(tmp_path, methods, sett
     with pytest.raises(InputError, match=cause):
         compare(cases(0, 1), tmp_path / "out", methods, steps=1, **settings)
     assert not (tmp_path / "out").exists()
+
+
+def test_existing_models_are_rows_but_never_on_scans_that_they_learned_from(tmp_path):
+    model = hepatree.train(cases(0), tmp_path / "run", method="supervised", steps=2)
+    board = compare(cases(0), tmp_path / "out", ["bundled", str(tmp_path / "run"), model], test=cases(1, 2), seeds=2)
+    bundled, by_path, loaded = board.standings
+    assert (by_path.method, by_path.steps, by_path.mean) == (str(tmp_path / "run"), 0, loaded.mean)
+    scores = [
+        hepatree.evaluate(hepatree.segment(each.ct, liver=each.liver).vessels, each.vessels).mean
+        for each in cases(1, 2)
+    ]
+    assert bundled.trees["portal_dice"] == pytest.approx(np.mean([each.portal.dice for each in scores]))
+    assert "| Portal Dice | Hepatic Dice | Right tree |" in board.as_markdown()
+    with pytest.raises(InputError, match="learned from the test case alias"):
+        compare(cases(1), tmp_path / "leak", [model], test=[in_disguise(cases(0)[0])])

@@ -12,17 +12,19 @@ import trimesh
 from formats import PATIENT, TO_LPS, assert_same, enhanced, save, slices_of, tilted
 from scipy import ndimage
 from shapes import ORIENTATIONS, positions, restack, rod, tube_case
+from skimage.measure import points_in_poly
 
 import hepatree
 from hepatree import Grid, InputError, Volume
 from hepatree.anatomy.branches import BranchGraph
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.export.centrelines import write_centrelines
-from hepatree.export.scene import Scene
+from hepatree.export.rtstruct import outlines, write_rtstruct
 from hepatree.export.seg import write_seg
-from hepatree.export.surfaces import surface_of
+from hepatree.geometry.surfaces import surface_of
 from hepatree.io.masks import load_liver, load_vessels
 from hepatree.io.volumes import load_ct
-from hepatree.volume import TREES
+from hepatree.planning.summary import Provenance, summarise
 
 CT, LIVER, VESSELS = (restack(each, (0, 1, 2), (True, True, False)) for each in tube_case(3))
 ABSENT = ("StudyID", "AccessionNumber", "PatientBirthDate", "FrameOfReferenceUID", "PatientSex", "SliceThickness")
@@ -48,7 +50,10 @@ def seg_of(images, folder, vessels=VESSELS):
     ct = load_ct(save(images, folder / "ct"))
     source = LIVER.grid if ct.grid.overlaps(LIVER.grid) else ct.grid
     liver, vessels = (Volume(each.data, source).labels_on(ct.grid) for each in (LIVER, vessels))
-    write_seg(Scene(liver, vessels, TREES, {}), ct, False, folder)
+    anatomy = LiverAnatomy.of({"liver": liver, "vessels": vessels}, two_trees=True)
+    summary = summarise(anatomy, ct, Provenance("0123abcd", model="m"))
+    write_seg(anatomy, ct, summary, folder)
+    write_rtstruct(anatomy, ct, summary, folder)
     return ct, liver, vessels, folder / "vessels.dcm"
 
 
@@ -86,10 +91,13 @@ def test_the_seg_lies_on_its_source_and_refers_to_it(tmp_path, form):
 
 @pytest.mark.skipif(not shutil.which("dciodvfy"), reason="needs dicom3tools")
 @pytest.mark.parametrize("form", [list, enhanced, without_tags, uneven, leaning])
-def test_dciodvfy_finds_no_error(tmp_path, form):
-    path = seg_of(form(slices_of(CT)), tmp_path)[3]
-    said = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr.splitlines()
-    assert "Segmentation" in said
+@pytest.mark.parametrize(("name", "kind"), [("vessels.dcm", "Segmentation"), ("rtstruct.dcm", "RTStructureSet")])
+def test_dciodvfy_finds_no_error(tmp_path, form, name, kind):
+    seg_of(form(slices_of(CT)), tmp_path)
+    said = subprocess.run(
+        ["dciodvfy", tmp_path / name], capture_output=True, text=True, errors="replace"
+    ).stderr.splitlines()
+    assert kind in said
     assert [line for line in said if line.startswith("Error")] == []
 
 
@@ -128,7 +136,9 @@ def test_a_seg_needs_a_dicom_scan(tmp_path):
 
 
 def mesh_of(mask, step_mm=1.0):
-    surface = surface_of(mask, step_mm, BranchGraph.of(np.argwhere(mask.data), mask.grid))
+    surface = surface_of(
+        mask, step_mm, BranchGraph.of(np.argwhere(mask.data), mask.grid).dense_points(0.4 * step_mm)[0]
+    )
     # Merging equal vertices, as any reader of STL does.
     return trimesh.Trimesh(surface.vertices_mm, surface.faces)
 
@@ -160,7 +170,7 @@ def test_a_branch_of_single_voxels_stays_whole():
     np.testing.assert_allclose(mesh.bounds, line.grid.to_mm([(3, 3, 3), (26, 26, 26)]), atol=1.2)
 
 
-def test_the_mesh_files_are_in_lps_millimetres(tmp_path):
+def test_stl_is_in_lps_millimetres_and_glb_in_metres_with_y_up(tmp_path):
     ct, liver = CT.moved((70, -40, 200)), LIVER.moved((70, -40, 200))
     result = hepatree.segment(ct, tmp_path, liver=liver, also=["mesh"], report=False)
     model = trimesh.load(tmp_path / "model.glb")
@@ -173,7 +183,10 @@ def test_the_mesh_files_are_in_lps_millimetres(tmp_path):
         assert mesh.is_watertight
         assert mesh.volume == pytest.approx(mask.sum() * ct.grid.voxel_ml * 1000, rel=0.1)
         np.testing.assert_allclose(mesh.center_mass, positions(ct.grid)[mask].mean(axis=0) * TO_LPS, atol=1)
-        np.testing.assert_allclose(model.geometry[name].bounds, mesh.bounds, atol=1e-3)
+        left, back, up = (mesh.center_mass - trimesh.load(tmp_path / "liver.stl").center_mass) / 1000
+        shift = model.geometry[name].center_mass - model.geometry["liver"].center_mass
+        np.testing.assert_allclose(shift, (left, up, -back), atol=1e-5)
+        np.testing.assert_allclose(model.geometry[name].extents, mesh.extents[[0, 2, 1]] / 1000, atol=1e-5)
     assert len({tuple(each.visual.material.baseColorFactor) for each in model.geometry.values()}) == len(masks)
 
 
@@ -183,7 +196,7 @@ def test_centrelines_have_the_branches_parents_lengths_and_radii(tmp_path):
     portal = rod(grid, (18, 45, 21), fork, 4) | rod(grid, fork, (90, 70, 21), 2) | rod(grid, fork, (90, 20, 21), 2)
     portal |= rod(grid, (28, 45, 21), (29, 45, 21), 5)
     labels = Volume(portal.astype(np.uint8), grid)
-    write_centrelines(Scene.of_labels(labels, labels), tmp_path)
+    write_centrelines(LiverAnatomy.of({"liver": labels, "vessels": labels}, two_trees=True), tmp_path)
     with (tmp_path / "branches.csv").open(newline="") as file:
         trunk, *twigs = rows = list(csv.DictReader(file))
     assert [(row["tree"], row["parent"], row["generation"]) for row in rows] == [
@@ -204,7 +217,29 @@ def test_centrelines_have_the_branches_parents_lengths_and_radii(tmp_path):
     assert len(lines[-1].split()) == count
 
 
-def test_a_tree_cut_from_the_other_is_rooted_at_its_own_trunk():
-    line = BranchGraph(np.arange(15.0).reshape(5, 3), np.array([9.0, 1, 2, 3, 4]), np.arange(5) - 1)
-    own = line.only(np.arange(5) > 0).rooted()
-    assert (own.radii_mm.tolist(), own.parents.tolist()) == ([4, 3, 2, 1], [-1, 0, 1, 2])
+@pytest.mark.skipif(not shutil.which("plastimatch"), reason="needs plastimatch")
+@pytest.mark.parametrize("form", [list, lambda images: images[::-1]])
+def test_plastimatch_reads_the_rtstruct_back_voxel_for_voxel(tmp_path, form):
+    # A hollow vessel with a thread inside it, so that contours lie within contours.
+    distance = np.hypot(*np.moveaxis(positions(CT.grid)[..., :2], -1, 0))
+    hollow = ((distance < 2) | ((distance > 5) & (distance < 9))) & (LIVER.data > 0)
+    ct, liver, vessels, _ = seg_of(
+        form(slices_of(CT)), tmp_path, Volume(np.where(hollow, 1, VESSELS.data).astype(np.uint8), CT.grid)
+    )
+    command = ["plastimatch", "convert", "--input", "rtstruct.dcm", "--referenced-ct", "ct", "--output-prefix", "read"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    for name, mask in {
+        "Liver": liver.data,
+        "Portal vein": vessels.data == 1,
+        "Hepatic veins": vessels.data == 2,
+    }.items():
+        assert_same(hepatree.read_volume(tmp_path / f"read/{name}.mha"), Volume(mask, ct.grid))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_outlines_hold_the_marked_pixels_and_no_others(seed):
+    plane = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(30, 24)), seed / 5) > -0.05
+    # The tiny shift keeps a centre off a channel of no width.
+    centres = np.argwhere(np.ones_like(plane)) + np.array([1e-4, 3.7e-4])
+    covered = sum(points_in_poly(centres, outline).astype(int) for outline in outlines(plane))
+    np.testing.assert_array_equal(covered.reshape(plane.shape), plane)

@@ -4,8 +4,8 @@ from scipy.spatial.transform import Rotation
 from shapes import ORIENTATIONS, marker, positions, restack
 
 from hepatree import Grid, InputError, Volume
-from hepatree.prepare.resample import resample
-from hepatree.volume import bounding_box, voxels_of
+from hepatree.geometry.resample import resample
+from hepatree.geometry.voxels import bounding_box, voxels_of
 
 
 def random_grid(rng, shape, oblique):

@@ -23,11 +23,11 @@ def compare(predicted, target, inside=None):
 
 def test_losses_worked_by_hand():
     fit = compare([0.75, 0.5, 0.99], [1, 0, 0], inside=[1.0, 1.0, 0.0])
-    assert fit.cross_entropy() == pytest.approx(-(math.log(0.75) + math.log(0.5)) / 2)
-    assert fit.focal() == pytest.approx(-(0.25**2 * math.log(0.75) + 0.5**2 * math.log(0.5)) / 2)
+    assert fit.cross_entropy() == pytest.approx(-(math.log(0.75) + math.log(0.5)) / 3)
+    assert fit.focal() == pytest.approx(-(0.25**2 * math.log(0.75) + 0.5**2 * math.log(0.5)) / 3)
     assert fit.dice() == pytest.approx(1 - 2 * 0.75 / (1.25 + 1), abs=1e-5)
-    assert fit.squared_error() == pytest.approx((0.25**2 + 0.5**2) / 2)
-    assert fit.boundary(torch.tensor([[-1, 0.4, 1]])) == pytest.approx((0.25 + 0.5 * 0.4) / 2)
+    assert fit.squared_error() == pytest.approx((0.25**2 + 0.5**2) / 3)
+    assert fit.boundary(torch.tensor([[-1, 0.4, 1]])) == pytest.approx((0.25 + 0.5 * 0.4) / 3)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -10,10 +10,10 @@ from shapes import ORIENTATIONS, marker, restack, tube_case
 
 import hepatree
 from hepatree import InputError, Volume, read_volume
+from hepatree.geometry.voxels import bounding_box
 from hepatree.io.datasets import find_cases, read_case
 from hepatree.io.masks import load_liver, load_vessels
 from hepatree.io.volumes import load_ct
-from hepatree.volume import bounding_box
 
 CT, LIVER, VESSELS = tube_case(3)
 

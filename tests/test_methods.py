@@ -8,9 +8,9 @@ from hepatree.io.datasets import find_cases
 from hepatree.learning.methods import METHODS
 from hepatree.learning.presets import PRESETS
 from hepatree.learning.run import Checkpoint
+from hepatree.nets.architecture import Architecture, Family
 from hepatree.nets.model import bundled_model
-from hepatree.nets.network import Architecture, Family
-from hepatree.prepare.views import Target
+from hepatree.prepare.framing import Target
 
 
 @pytest.fixture

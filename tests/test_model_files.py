@@ -8,7 +8,7 @@ from hepatree.learning.presets import PRESETS
 from hepatree.nets.compact_unet import Expand
 from hepatree.nets.device import mixed_precision
 from hepatree.nets.model import bundled_model
-from hepatree.prepare.views import Target
+from hepatree.prepare.framing import Target
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def test_a_model_comes_back_as_saved(file):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": "2"}, "Upgrade hepatree"),
+        ({"format_version": "3"}, "Upgrade hepatree"),
         ({"kind": "checkpoint"}, "not a hepatree model"),
         ({"description": "{}"}, "do not fit"),
     ],

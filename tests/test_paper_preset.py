@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -5,15 +7,19 @@ from scipy import ndimage
 from shapes import restack, tube_case
 from skimage import filters
 
+import hepatree
 from hepatree import Grid, Model, Volume
 from hepatree.anatomy.connect import large_pieces
+from hepatree.geometry.voxels import voxels_of
+from hepatree.inference.vessels import VesselEvidence
+from hepatree.io.datasets import Case
 from hepatree.learning.patches import Pool, Sampler
 from hepatree.learning.presets import PRESETS
-from hepatree.nets.plain_unet import Block, Dropout
-from hepatree.prepare.cache import OUTSIDE, store_case
+from hepatree.metrics.overlap import overlap
+from hepatree.nets.architecture import Architecture, Family
+from hepatree.prepare.cache import store_case
 from hepatree.prepare.sato import sato
-from hepatree.prepare.views import Framing, Target
-from hepatree.volume import voxels_of
+from hepatree.prepare.slice_framing import SliceFraming
 
 PAPER = PRESETS["paper"]
 CPU = torch.device("cpu")
@@ -47,7 +53,7 @@ def test_slices_are_windowed_masked_and_padded_but_not_resampled():
     assert image == pytest.approx((ct.data.clip(-100, 250) + 100) / 350 * liver.data, abs=1e-6)
     assert tubeness.max() == 1
     for channels, expected in (("i", 0), ("p", 1)):
-        alone = Framing(Target.VESSELS, paper_channels=channels).view(ct, liver).images
+        alone = SliceFraming(paper_channels=channels).view(ct, liver).images
         assert np.allclose(alone, view.images[[expected]], atol=1e-5)
 
 
@@ -57,12 +63,12 @@ def test_image_sato_map_and_label_stay_aligned_under_every_augmentation(tmp_path
     batch = Sampler(PAPER.framing, PAPER.patch, PAPER.augmentation, CPU).draw(pool, 60, np.random.default_rng(0))
     checked = 0
     for (image, tubeness), codes in zip(batch.image, batch.codes, strict=True):
-        vessel, rest = (codes > 0) & (codes != OUTSIDE), codes == 0
+        vessel, rest = codes > 0, (codes == 0) & (image > 0)
         if vessel.sum() > 150:
             checked += 1
             assert image[vessel].mean() - image[rest].mean() > 0.85 * 70 / 350
             # The small liver's rim is a ridge too, so the map is compared in its core.
-            core = torch.tensor(ndimage.binary_erosion(codes[..., 0] != OUTSIDE, iterations=8))[..., None]
+            core = torch.tensor(ndimage.binary_erosion(image[..., 0] > 0, iterations=8))[..., None]
             assert tubeness[vessel & core].mean() > 2 * tubeness[rest & core].mean()
     assert checked > 10
 
@@ -70,7 +76,7 @@ def test_image_sato_map_and_label_stay_aligned_under_every_augmentation(tmp_path
 def test_a_liver_wider_than_a_slice_is_tiled_and_never_cut_off():
     grid = Grid.upright((700, 330, 3), (0.4, 0.5, 5))
     ct = Volume(np.random.default_rng(0).integers(0, 200, grid.shape), grid)
-    framing, network = Framing(Target.VESSELS, paper_channels="i"), torch.nn.Identity()
+    framing, network = SliceFraming(paper_channels="i"), torch.nn.Identity()
     view = framing.view(ct, Volume(np.ones(grid.shape, np.uint8), grid))
     logits = Model(network, PAPER.architecture, framing, 1, 0.5, "echo", {}).logits(view, CPU)
     assert np.abs(logits.numpy() - (ct.data + 100) / 350).max() < 0.005
@@ -84,18 +90,36 @@ def test_pieces_under_a_thousandth_of_the_vessels_are_dropped():
     assert voxels[~kept].tolist() == [[0, 15, 15], [1, 15, 15]]
 
 
-def test_dropout_drops_its_share_follows_the_seed_and_keeps_the_mean():
-    ones, dropout = torch.ones(2, 16, 60, 60), Dropout(0.3)
-    torch.manual_seed(0)
-    first, second = dropout(ones), dropout(ones)
-    torch.manual_seed(0)
-    assert (torch.equal(dropout(ones), first), torch.equal(first, second)) == (True, False)
-    assert [(first == 0).float().mean(), first.mean()] == pytest.approx([0.3, 1], abs=0.01)
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        narrow = Architecture((8, 8, 16), family=Family.PLAIN)
+        patch.setattr("hepatree.prepare.slice_framing.PAPER_SLICE", 64)
+        patch.setattr("hepatree.nets.slices.PAPER_SLICE", 64)
+        patch.setitem(PRESETS, "paper", replace(PAPER, architecture=narrow, patch=(64, 64, 1)))
+        cases = [Case(str(seed), *tube_case(seed)) for seed in (0, 1)]
+        yield hepatree.train(
+            cases, tmp_path_factory.mktemp("paper"), method="supervised", preset="paper", steps=150, quiet=True
+        )
 
 
-def test_folding_the_normalisation_changes_no_prediction():
-    block, image = Block(3, 8, 0.2), torch.randn(2, 3, 12, 12)
-    for weight in block.parameters():
-        torch.nn.init.normal_(weight)
-    block(image + 1)
-    torch.testing.assert_close(block.eval()(image), torch.nn.Sequential(*block)(image), atol=1e-3, rtol=1e-4)
+def test_a_liver_60_hu_darker_scores_about_the_same(trained):
+    ct, liver, vessels = tube_case(9)
+    scans = [Volume(ct.data - darker * liver.data.astype(int), ct.grid) for darker in (0, 60)]
+    found = [VesselEvidence.of(scan, liver, trained, CPU).vessels.labels.data for scan in scans]
+    usual, dark = (overlap(each, vessels.data).dice for each in found)
+    assert usual > 0.8
+    assert dark == pytest.approx(usual, abs=0.05)
+
+
+def test_a_slices_result_does_not_depend_on_its_batch(trained, monkeypatch):
+    view = trained.framing.view(*tube_case(9)[:2])
+    in_fours = trained.logits(view, CPU)
+    monkeypatch.setattr("hepatree.nets.slices.SLICES_AT_ONCE", 1)
+    torch.testing.assert_close(trained.logits(view, CPU), in_fours, atol=0.1, rtol=0.02)
+
+
+def test_the_sato_map_is_brightest_on_vessels_and_not_on_the_livers_rim(phantom):
+    view = PAPER.framing.view(phantom.ct, phantom.liver)
+    top = view.images[1] > np.quantile(view.images[1][view.inside], 0.99)
+    assert (phantom.vessels.labels_on(view.grid).data[top] > 0).mean() > 0.8

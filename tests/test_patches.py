@@ -8,7 +8,7 @@ from shapes import tube_case
 from hepatree.learning.labels import corrected
 from hepatree.learning.patches import Augmentation, Pool, Sampler
 from hepatree.prepare.cache import OUTSIDE, store_case
-from hepatree.prepare.views import Framing, Target
+from hepatree.prepare.framing import Framing, Target
 
 FRAMING = Framing(Target.VESSELS, 1.25)
 WARPS = Augmentation(degrees=40, zoom=1.3)

@@ -9,8 +9,8 @@ from PIL import Image
 from shapes import restack
 
 import hepatree
-from hepatree.export.scene import COLOURS
-from hepatree.prepare.resample import resample
+from hepatree.geometry.resample import resample
+from hepatree.structures import structure_named
 
 needs_browser = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 
@@ -71,7 +71,9 @@ def test_the_preview_shows_both_trees_in_each_panel(folder):
     picture = np.asarray(Image.open(folder / "preview.png"), dtype=float)[44:-44] + 1
     for panel in np.split(picture, 3, axis=1):
         for tree in ("portal", "hepatic"):
-            hue = panel / panel.sum(axis=2, keepdims=True) - np.divide(COLOURS[tree], sum(COLOURS[tree]))
+            hue = panel / panel.sum(axis=2, keepdims=True) - np.divide(
+                structure_named(tree).colour, sum(structure_named(tree).colour)
+            )
             assert (np.abs(hue).max(axis=2) < 0.02).sum() > 50
 
 

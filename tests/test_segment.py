@@ -12,15 +12,15 @@ from scipy.spatial.transform import Rotation
 from shapes import ORIENTATIONS, PLAIN_LOOK, in_a_body, restack, tube_case
 
 from hepatree import Case, Grid, InputError, Volume, evaluate, segment, segment_many, train, write_volume
+from hepatree.geometry.resample import resample
+from hepatree.geometry.voxels import bounding_box, voxels_of
 from hepatree.inference.liver import find_liver
 from hepatree.metrics.overlap import overlap
 from hepatree.nets.device import fastest_dtype
 from hepatree.nets.model import bundled_model
 from hepatree.phantom.fields import lump
 from hepatree.phantom.scanner import make_phantom
-from hepatree.prepare.resample import resample
-from hepatree.prepare.views import Target
-from hepatree.volume import bounding_box, voxels_of
+from hepatree.prepare.framing import Target
 
 
 @pytest.fixture(scope="module")
@@ -166,7 +166,7 @@ def test_results_are_written_on_the_cts_grid_and_never_overwritten(tube, tmp_pat
 
 def test_a_failed_write_leaves_no_partial_result(result, tmp_path):
     with pytest.raises(ValueError, match="JSON"):
-        replace(result, summary={"broken": float("nan")}).save(tmp_path)
+        replace(result, _summary=result.summary | {"broken": float("nan")}).save(tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 

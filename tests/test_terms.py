@@ -9,7 +9,8 @@ import torch
 from shapes import tube_case
 from torch import nn
 
-from hepatree.learning.learner import Learner, Role, upsample
+from hepatree.learning.learner import Learner, Role
+from hepatree.learning.losses import Prediction
 from hepatree.learning.methods import METHODS, Partner
 from hepatree.learning.patches import Batch, Pool
 from hepatree.learning.presets import PRESETS
@@ -18,7 +19,7 @@ from hepatree.learning.terms import consistency, correction, cross_consistency, 
 from hepatree.learning.trainer import Trainer
 from hepatree.nets.network import Network
 from hepatree.prepare.cache import store_case
-from hepatree.team import SOLO
+from hepatree.team import SINGLE_PROCESS
 
 
 class Lookup(nn.Module):
@@ -45,7 +46,7 @@ def learner(*scales, auxiliary=None):
     return made
 
 
-def step_of(student, partner=None, labels=(1, 0), written=None):
+def step_of(student, partner=None, labels=(1, 0), written=None, twin=False):
     codes = torch.tensor(labels, dtype=torch.uint8).view(1, -1, 1, 1).repeat(2, 1, 1, 1)
     store = SimpleNamespace(write=lambda *correction: written.append(correction))
     indices = torch.arange(len(labels)).view(1, -1, 1, 1).repeat(2, 1, 1, 1)
@@ -55,9 +56,9 @@ def step_of(student, partner=None, labels=(1, 0), written=None):
         1 - 2.0 * codes,
         [0, 1],
         indices,
-        SimpleNamespace(classes=2, labels=store, team=SOLO),
+        SimpleNamespace(classes=2, labels=store, team=SINGLE_PROCESS),
     )
-    return Step({Role.CLEAN: batch, Role.NOISY: batch}, student, partner, 1, np.random.default_rng(0))
+    return Step({Role.CLEAN: batch, Role.NOISY: batch}, student, partner, 1, np.random.default_rng(0), twin, mixes=True)
 
 
 def near(value):
@@ -82,12 +83,12 @@ def test_weighted_dice():
 def test_supervised_at_all_scales_averages_scales_and_twins_but_no_teacher():
     right = [1 - 1e-7, 1e-7]
     student, partner = learner([0.75, 0.5], right, right, right), learner(right, right, right, right)
-    assert supervised.supervised_at_all_scales(step_of(student, partner)) == near((CROSS_ENTROPY + DICE) / 8)
-    assert supervised.supervised_at_all_scales(step_of(student, partner.eval())) == near((CROSS_ENTROPY + DICE) / 4)
+    assert supervised.supervised_at_all_scales(step_of(student, partner, twin=True)) == near((CROSS_ENTROPY + DICE) / 8)
+    assert supervised.supervised_at_all_scales(step_of(student, partner)) == near((CROSS_ENTROPY + DICE) / 4)
 
 
 def test_teacher_consistency():
-    step = step_of(learner([0.75, 0.5]), learner([0.25, 0.4]).eval())
+    step = step_of(learner([0.75, 0.5]), learner([0.25, 0.4]))
     assert consistency.teacher_consistency(step) == near((0.5**2 + 0.1**2) / 2)
 
 
@@ -109,7 +110,7 @@ def test_pyramid_consistency(term):
     divergence = 0.8 * math.log(0.8 / 0.5) + 0.2 * math.log(0.2 / 0.5)
     weight = math.exp(-divergence)
     step = step_of(learner([0.8, 0.1], [0.8, 0.1], [0.2, 0.1], [0.2, 0.1]))
-    assert term(step) == near(0.3**2 * weight / (weight + 1) + divergence / 2)
+    assert term(step) == near(0.3**2 * weight / (weight + 1) / 4 + divergence / 2)
 
 
 def test_cross_consistency():
@@ -121,17 +122,17 @@ DOUBTS_VOXEL_3 = [0.1, 0.11, 0.12, 0.95, 0.9, 0.9]
 AGREES = [0.1, 0.11, 0.12, 0.13, 0.9, 0.9]
 
 
-def corrected_loss(target):
+def corrected_loss(target, share=1):
     """Cross-entropy plus focal loss of a student that says 0.6 everywhere, with voxel 3's label at `target`."""
     targets = np.array([0, 0, 0, target, 1, 1])
     surprise = -(targets * math.log(0.6) + (1 - targets) * math.log(0.4))
-    return near(((1 + (targets - 0.6) ** 2) * surprise).mean())
+    return near(share * ((1 + (targets - 0.6) ** 2) * surprise).mean())
 
 
 @pytest.mark.parametrize(("term", "target"), [(correction.self_denoising, 0.8), (correction.hard_self_denoising, 1)])
 def test_self_denoising(term, target):
     written = []
-    assert term(step_of(learner([0.6] * 6), learner(DOUBTS_VOXEL_3).eval(), LABELS, written)) == corrected_loss(target)
+    assert term(step_of(learner([0.6] * 6), learner(DOUBTS_VOXEL_3), LABELS, written)) == corrected_loss(target)
     assert [(case, where.tolist()) for case, where, _ in written] == [(0, [3]), (1, [3])]
 
 
@@ -141,13 +142,27 @@ def test_self_denoising(term, target):
 def test_multi_scale_denoising_needs_half_the_votes(doubting, target):
     partner = learner(*[DOUBTS_VOXEL_3 if scale in doubting else AGREES for scale in range(4)])
     step = step_of(learner(*[[0.6] * 6] * 4), partner, LABELS)
-    assert correction.multi_scale_denoising(step) == corrected_loss(target)
+    assert correction.multi_scale_denoising(step) == corrected_loss(target, share=0.5)
 
 
-def test_upsampling_is_trilinear_interpolation():
-    logits = torch.randn(2, 3, 3, 4, 2)
-    expected = nn.functional.interpolate(logits, (12, 8, 16), mode="trilinear")
-    assert torch.allclose(upsample(logits, torch.Size((12, 8, 16))), expected, atol=1e-5)
+@pytest.mark.parametrize("term", [correction.self_denoising, correction.multi_scale_denoising])
+def test_a_batch_without_a_vessel_label_teaches_nothing(term):
+    assert term(step_of(learner(*[[0.6] * 6] * 4), learner(*[AGREES] * 4), (0,) * 6, [])) == 0
+
+
+def test_a_vessel_that_the_trees_share_is_still_a_vessel():
+    probabilities = torch.tensor([[0.4, 0.29, 0.31], [0.6, 0.3, 0.1], [0.1, 0.8, 0.1]])
+    assert Prediction(probabilities.log()).hard_labels.tolist() == [2, 0, 1]
+
+
+def test_the_teacher_judges_labels_on_the_image_as_it_is():
+    teacher, seen = learner(AGREES), []
+    teacher.network.encoder.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    step = step_of(learner([0.6] * 6), teacher, LABELS, [])
+    correction.self_denoising(step)
+    consistency.teacher_consistency(step)
+    assert torch.equal(seen[0], step.batches[Role.NOISY].image)
+    assert 0 < (seen[1][2:] - seen[0]).abs().max() <= 0.2 + 1e-6
 
 
 @pytest.fixture(scope="module")
@@ -184,14 +199,14 @@ def test_a_gradient_reaches_the_right_network_only(pools, term, name):
 
 
 @pytest.mark.usefixtures("tiny")
-def test_dc_multi_cl_passes_nine_patches_through_a_network_in_a_step(pools):
+def test_dc_multi_cl_passes_the_mixed_patch_with_the_main_batch(pools):
     two_sets = {role: pools[role] for role in (Role.CLEAN, Role.NOISY)}
     trainer = Trainer(METHODS["dc-multi-cl"], PRESETS["fast"], two_sets, 3, 0, torch.device("cpu"))
     passed = []
     for each in (trainer.student, trainer.partner):
         each.network.encoder.register_forward_pre_hook(lambda _, inputs: passed.append(len(inputs[0])))
     trainer.step(0, done=0.5)
-    assert sum(passed) == 9
+    assert sorted(passed) == [4, 5]
 
 
 def revised(teacher, label):
@@ -204,7 +219,7 @@ def revised(teacher, label):
 def test_label_as_evidence_worked_by_hand():
     # The label marks 3/4 of the teacher's vessel and 1/4 of its background, so the odds go × 3 or × 1/3.
     assert revised([1, 0.5, 0.5, 0], [1, 1, 0, 0]) == pytest.approx([1, 0.75, 0.25, 0], abs=0.002)
-    step = step_of(learner([0.75, 0.5]), learner([1 - 1e-7, 1e-7]).eval())
+    step = step_of(learner([0.75, 0.5]), learner([1 - 1e-7, 1e-7]))
     assert evidence.label_as_evidence(step) == near(0.5 * CROSS_ENTROPY + 0.5 * DICE + FOCAL)
 
 

@@ -15,9 +15,12 @@ from shapes import tube_case
 
 from hepatree import Case, InputError, Model, Volume, evaluate, read_volume, segment, train, write_volume
 from hepatree.io.datasets import find_cases
-from hepatree.learning.methods import gaussian_ramp
+from hepatree.learning.learner import Role
+from hepatree.learning.methods import METHODS, gaussian_ramp
+from hepatree.learning.patches import Pool
+from hepatree.learning.presets import PRESETS
 from hepatree.learning.run import Checkpoint
-from hepatree.learning.trainer import Trainer, follow
+from hepatree.learning.trainer import Trainer, update_moving_average
 
 pytestmark = pytest.mark.usefixtures("tiny")
 
@@ -201,12 +204,17 @@ def test_a_run_names_no_case_and_no_path(tube, tmp_path):
     assert json.loads((tmp_path / "settings.json").read_text())["cases"] == {"clean": 1}
 
 
-def test_the_teacher_follows_weights_and_batch_norm_statistics():
-    teacher, student = torch.nn.BatchNorm1d(1), torch.nn.BatchNorm1d(1, momentum=1.0)
-    student(torch.tensor([[3.0], [5.0]]))
+def test_the_teacher_averages_the_weights_and_normalises_each_batch_by_itself(tmp_path):
+    teacher, student = torch.nn.Linear(1, 1), torch.nn.Linear(1, 1)
+    teacher.weight.data.fill_(1)
     student.weight.data.fill_(5)
-    follow(teacher, student, decay=0.75)
-    assert (teacher.weight.item(), teacher.running_mean.item(), teacher.num_batches_tracked.item()) == (2, 1, 1)
+    update_moving_average(teacher, student, decay=0.75)
+    assert teacher.weight.item() == 2
+
+    pools = {Role.CLEAN: Pool([], tmp_path)}
+    teacher = Trainer(METHODS["mtcl"], PRESETS["paper"], pools, 2, 0, torch.device("cpu")).partner
+    # On stored statistics, an untrained network says nearly the same everywhere.
+    assert teacher.predict({Role.NOISY: torch.rand(2, 2, 32, 32, 1)})(Role.NOISY).probabilities[:, 1].std() > 0.03
 
 
 def test_the_consistency_weight_ramps_up_over_three_quarters_of_the_run():
@@ -247,15 +255,3 @@ def test_memory_does_not_grow_with_the_number_of_cases(data, tmp_path):
     peaks_mb = [int(peak) for peak in subprocess.run(command, capture_output=True, check=True).stdout.split()]
     # The 200 scans and their masks alone would take 100 MB.
     assert peaks_mb[2] - peaks_mb[1] < 50
-
-
-@pytest.mark.parametrize("stored", [{"inputs": None}, {"data": {}}], ids=["by version 0.1", "on another machine"])
-def test_a_stored_run_resumes_on_its_own_cases_and_no_others(data, tmp_path, monkeypatch, stored):
-    with monkeypatch.context() as patch:
-        interrupt_during(2, patch)
-        with pytest.raises(KeyboardInterrupt):
-            fit(data, tmp_path, method="mtcl", steps=4)
-    replace(Checkpoint.load(tmp_path), **stored).save(tmp_path)
-    with pytest.raises(InputError, match="other cases or labels"):
-        train(data / "noisy", tmp_path, noisy=data / "clean", resume=True)
-    assert fit(data, tmp_path, method="mtcl", resume=True).training["steps_taken"] == 4

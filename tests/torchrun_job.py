@@ -14,7 +14,7 @@ from hepatree.cli import app
 from hepatree.learning import loop
 from hepatree.learning.presets import PRESETS
 from hepatree.learning.trainer import Trainer
-from hepatree.nets.network import Architecture, Family
+from hepatree.nets.architecture import Architecture, Family
 
 job, data, out = sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])
 rank, attempt = os.environ["RANK"], os.environ["TORCHELASTIC_RESTART_COUNT"]

@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Huge pages spare torch a tenth of its time in page faults. It reads this before its first tensor.
 if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
@@ -12,6 +12,8 @@ if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):
 
 if TYPE_CHECKING:
     from hepatree.errors import InputError as InputError
+    from hepatree.geometry.grid import Grid as Grid
+    from hepatree.geometry.volume import Volume as Volume
     from hepatree.io.datasets import Case as Case
     from hepatree.io.volumes import read_volume as read_volume
     from hepatree.io.volumes import write_volume as write_volume
@@ -24,23 +26,21 @@ if TYPE_CHECKING:
     from hepatree.verbs.demo import demo as demo
     from hepatree.verbs.evaluate import evaluate as evaluate
     from hepatree.verbs.phantoms import phantoms as phantoms
-    from hepatree.verbs.segment import Segmentation as Segmentation
     from hepatree.verbs.segment import segment as segment
     from hepatree.verbs.segment_many import segment_many as segment_many
+    from hepatree.verbs.segmentation import Segmentation as Segmentation
     from hepatree.verbs.train import train as train
-    from hepatree.volume import Grid as Grid
-    from hepatree.volume import Volume as Volume
 
 # Each name is imported on first use, so that `hepatree --help` does not wait for torch.
 _HOMES = {
     "Audit": "repair.records",
     "Case": "io.datasets",
-    "Grid": "volume",
+    "Grid": "geometry.grid",
     "InputError": "errors",
     "Leaderboard": "verbs.compare",
     "Model": "nets.model",
-    "Segmentation": "verbs.segment",
-    "Volume": "volume",
+    "Segmentation": "verbs.segmentation",
+    "Volume": "geometry.volume",
     "apply": "verbs.apply",
     "audit": "verbs.audit",
     "compare": "verbs.compare",

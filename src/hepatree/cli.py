@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 import hepatree
-from hepatree.errors import InputError, in_words
+from hepatree.errors import InputError, message_for
 from hepatree.report.text import Outcome, batch_table, score_table, summary_lines
 from hepatree.team import Team
 
@@ -55,37 +55,61 @@ def segment(
     ],
     out: Out,
     liver: Annotated[Path | None, Option(metavar="MASK", help="The CT's liver mask.  [default: find it]")] = None,
+    vessels: Annotated[Path | None, Option(metavar="MASK", help="Its vessel labels.  [default: find them]")] = None,
+    from_: Annotated[
+        Path | None,
+        Option("--from", metavar="RESULT", help="Take all masks from a result's folder, a .seg.nrrd or a SEG."),
+    ] = None,
     model: Annotated[Path | None, Option(metavar="RUN", help="A run of train.  [default: the bundled model]")] = None,
-    series: Annotated[str | None, Option(metavar="N", help="The volume to take from a DICOM export.")] = None,
+    series: Annotated[
+        list[str] | None, Option(metavar="[CASE=]N", help="The volume to take from a DICOM export, or from one case's.")
+    ] = None,
+    name: Annotated[
+        str | None, Option(metavar="TEXT", help="Show this on the report and in the DICOM exports.")
+    ] = None,
     also: Annotated[
-        list[str] | None, Option(metavar="mesh,seg,centrelines", help="Write STL and GLB, a DICOM SEG, or branches.")
+        list[str] | None, Option(metavar="A,B,...", help="Write any of slicer, seg, rtstruct, mesh and centrelines.")
     ] = None,
     no_report: Annotated[bool, Option("--no-report", help="Leave out report.html and preview.png.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace an earlier result.")] = False,
+    unchecked: Annotated[bool, Option("--unchecked", help="Go on where a check of plausibility refuses.")] = False,
     device: Device = None,
 ) -> None:
-    """Find the liver and both vessel trees in CT scans."""
-    from hepatree.verbs.segment_many import Earlier, is_data_set
+    """Find the liver and both vessel trees in CT scans, or measure corrected masks."""
+    from hepatree.verbs.segment_many import is_data_set
 
-    team = Team.join()
-    options: dict[str, Any] = {"model": model, "series": series, "also": also or (), "report": not no_report}
+    team, choices = Team.join(), _series_by_case(series or [])
+    options: dict[str, Any] = {"from_": from_, "model": model, "name": name, "also": also or (), "device": device}
+    options |= {"report": not no_report, "force": force, "unchecked": unchecked}
     if len(scans) == 1 and not is_data_set(scans[0]):
-        summary = team.lead(lambda: hepatree.segment(scans[0], out, liver=liver, device=device, **options).summary)
-        _show(summary_lines(str(out), summary))
+        if len(choices) > 1:
+            raise InputError("one CT takes one --series")
+        options |= {"liver": liver, "vessels": vessels, "series": next(iter(choices.values()), None)}
+        _show(summary_lines(str(out), team.on_leader(lambda: hepatree.segment(scans[0], out, **options).summary)))
         return
-    if liver is not None:
-        raise InputError("--liver goes with one CT. In a data set, put liver.nii.gz beside each ct.nii.gz")
+    if liver is not None or vessels is not None:
+        raise InputError(
+            f"--{'liver' if liver else 'vessels'} goes with one CT. In a data set, put the masks beside each "
+            "ct.nii.gz, and give the set as --from too"
+        )
     rows: list[Outcome] = []
-    for name, outcome in hepatree.segment_many(scans, out, device=device, **options):
-        if isinstance(outcome, InputError):
-            rows.append(Outcome(name, "failed", None))
-            print(f"Error: {outcome}", file=sys.stderr)
-        else:
-            rows.append(Outcome(name, "skipped" if isinstance(outcome, Earlier) else "done", outcome.summary))
-            print(summary_lines(str(out / name), outcome.summary), file=sys.stderr)
+    for case, result in hepatree.segment_many(scans, out, series=choices, on_outcome=rows.append, **options):
+        summary = rows[-1].summary
+        print(summary_lines(str(out / case), summary) if summary else f"Error: {result}", file=sys.stderr)
     rows = sorted((row for share in team.gather(rows) for row in share), key=lambda row: row.case)
     _show(batch_table(rows))
     if failed := [row.case for row in rows if row.summary is None]:
         raise InputError(f"not segmented: {', '.join(failed)}")
+
+
+def _series_by_case(choices: list[str]) -> dict[str | None, str]:
+    """None stands for the cases that are not named."""
+    by_case: dict[str | None, str] = {}
+    for choice in choices:
+        case, _, key = (part.strip() for part in choice.rpartition("="))
+        if by_case.setdefault(case or None, key) != key:
+            raise InputError(f"--series chooses both {by_case[case or None]} and {key} for {case or 'every case'}")
+    return by_case
 
 
 @app.command()
@@ -139,7 +163,9 @@ def train(
 def compare(
     clean: Clean,
     out: Out,
-    methods: Annotated[str, Option(metavar="A,B,...", help="The others are measured against the first.")],
+    methods: Annotated[
+        str, Option(metavar="A,B,...", help="Methods, runs of train, or bundled. All are held against the first.")
+    ],
     noisy: Noisy = None,
     unlabelled: Unlabelled = None,
     folds: Annotated[int | None, Option(metavar="K", help="Cross-validate on the clean cases.  [default: 5]")] = None,
@@ -239,7 +265,7 @@ def demo(
 
 def _show(result: str) -> None:
     """Under torchrun every process has the result, and the first prints it."""
-    if Team.join().leads:
+    if Team.join().is_leader:
         print(result, flush=True)
 
 
@@ -250,6 +276,6 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        if (words := in_words(error)) is None:
+        if (words := message_for(error)) is None:
             raise
         sys.exit(f"Error: {words}")

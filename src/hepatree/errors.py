@@ -1,7 +1,10 @@
 """The error that a user can fix, and ways to say where it arose."""
 
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -18,7 +21,7 @@ class ManyProblems(InputError):
 
 
 @contextmanager
-def about(subject: object) -> Iterator[None]:
+def naming(subject: object) -> Iterator[None]:
     """Put the file or case in front of an InputError raised by code that does not know it."""
     try:
         yield
@@ -46,7 +49,7 @@ class Problems:
             raise InputError(self.messages[0])
 
 
-def in_words(error: BaseException) -> str | None:
+def message_for(error: BaseException) -> str | None:
     """One line for a failure that a user can do something about. None for a fault of ours."""
     if isinstance(error, InputError | FloatingPointError):
         return str(error)
@@ -56,3 +59,16 @@ def in_words(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     return None
+
+
+def without_paths(message: str, inputs: Iterable[object]) -> str:
+    """For a file that may be passed on: the names of folders, files and series can identify a patient."""
+    text = " ".join(line for line in message.splitlines() if not line.startswith("  "))
+    for path in sorted((str(each) for each in inputs if isinstance(each, str | os.PathLike)), key=len, reverse=True):
+        text = re.sub(rf"(?<![\w/]){re.escape(path)}(?!\w)", "the input", text)
+    return re.sub("“.*?”", "one of its files", text)
+
+
+def quoted(file: Path) -> str:
+    """The name of a file within an input, marked so that `without_paths` finds it."""
+    return f"“{file.name}”"

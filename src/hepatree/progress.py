@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 LOG_EVERY_SECONDS = 30
 
 
-def say(message: str, quiet: bool = False) -> None:
+def notify(message: str, quiet: bool = False) -> None:
     Console(stderr=True, quiet=quiet).print(message, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 

@@ -3,7 +3,6 @@
 import atexit
 import os
 import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hepatree.errors import InputError, Problems, in_words
+from hepatree.errors import InputError, Problems, message_for
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -41,10 +40,14 @@ class Team:
         if not distributed.is_initialized():
             if torch.cuda.is_available():
                 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+            has_own_gpu = int(os.environ["LOCAL_WORLD_SIZE"]) <= torch.cuda.device_count()
             store, rank, size = next(rendezvous("env://", timeout=timedelta(seconds=_JOIN_SECONDS)))
+            # torchrun's store outlives a restart, with the earlier workers' addresses in it, and each machine
+            # has its own count of restarts. So the workers count their arrivals.
+            attempt = (store.add("arrivals", 1) - 1) // size
             distributed.init_process_group(
-                "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
-                store=distributed.PrefixStore(_fresh_prefix(store, rank, size), store),  # type: ignore[attr-defined]
+                "cpu:gloo,cuda:nccl" if has_own_gpu and distributed.is_nccl_available() else "gloo",
+                store=distributed.PrefixStore(f"attempt{attempt}", store),  # type: ignore[attr-defined]
                 rank=rank,
                 world_size=size,
                 timeout=_PATIENCE,
@@ -53,7 +56,7 @@ class Team:
         return cls(distributed.get_rank(), distributed.get_world_size())
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
     def was_restarted(self) -> bool:
@@ -84,7 +87,7 @@ class Team:
         for each, total in zip(tensors, flat.split([each.numel() for each in tensors]), strict=True):
             each.copy_(total.view_as(each) / self.size)
 
-    def everyone(self, work: Callable[[], Result]) -> list[Result]:
+    def on_each(self, work: Callable[[], Result]) -> list[Result]:
         """Each process works alone. All get every result, or all raise what went wrong anywhere."""
         if self.size == 1:
             return [work()]
@@ -93,25 +96,25 @@ class Team:
             try:
                 result = work()
             except (OSError, MemoryError, FloatingPointError) as error:
-                raise InputError(in_words(error)) from error
+                raise InputError(message_for(error)) from error
         outcomes = self.gather((problems.messages, result))
         problems.messages = list(dict.fromkeys(message for messages, _ in outcomes for message in messages))
         problems.raise_all()
         results: list[Any] = [result for _, result in outcomes]
         return results
 
-    def lead(self, work: Callable[[], Result]) -> Result:
+    def on_leader(self, work: Callable[[], Result]) -> Result:
         """The first process works, and all get its result."""
-        result: Any = self.everyone(lambda: work() if self.leads else None)[0]
+        result: Any = self.on_each(lambda: work() if self.is_leader else None)[0]
         return result  # type: ignore[no-any-return]
 
     def share_out(self, work: Callable[[Sequence[Item]], list[Result]], items: Sequence[Item]) -> list[Result]:
         """`work` gives one result for each item of a share. All get all the results, in the items' order."""
-        shares = self.everyone(lambda: work(self.share(items)))
+        shares = self.on_each(lambda: work(self.share(items)))
         return [shares[n % self.size][n // self.size] for n in range(len(items))]
 
 
-SOLO = Team()
+SINGLE_PROCESS = Team()
 
 
 def _leave() -> None:
@@ -121,27 +124,6 @@ def _leave() -> None:
     time.sleep(0.3)
     if distributed.is_initialized():
         distributed.destroy_process_group()
-
-
-def _fresh_prefix(store: Any, rank: int, size: int) -> str:
-    """Agree on keys that no earlier workers used. torchrun's store outlives a restart, with their addresses in it.
-
-    Its count of restarts would not do, since each machine keeps its own.
-    """
-    own = uuid.uuid4().hex
-    if rank:
-        store.set(f"asks{rank}", own)
-        prefix: str = store.get(own).decode()
-        store.add(prefix, 1)
-        return prefix
-    deadline = time.monotonic() + _JOIN_SECONDS
-    while store.add(own, 0) < size - 1:
-        if time.monotonic() > deadline:
-            raise InputError(f"not all of the {size} processes started within {_JOIN_SECONDS} seconds")
-        for other in range(1, size):
-            store.set(store.get(f"asks{other}").decode(), own)
-        time.sleep(0.05)
-    return own
 
 
 @contextmanager

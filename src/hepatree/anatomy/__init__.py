@@ -1,1 +1,1 @@
-"""Skeletons, branches and the two trees."""
+"""The liver and its trees. Nothing here imports torch."""

@@ -6,16 +6,16 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.spatial import KDTree
 
-from hepatree.anatomy.skeleton import OFFSETS, Lattice, thin
-from hepatree.volume import Array, Grid
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.skeleton import OFFSETS, VoxelSet, thin
+from hepatree.geometry.voxels import Array, point_index
 
 NO_PARENT = -1
 
 # A side branch that ends this near its parent's wall is a bump on that wall.
 _SPUR_MM = 2.5
-_SMOOTHING_ROUNDS = 3
+_SMOOTHING_ROUNDS_PER_MM = 2.4
 # In voxels. The wall lies half a voxel short of the background, but the nearest of many voxels is nearer.
 _WALL_OFFSET = 0.2
 
@@ -30,27 +30,24 @@ class BranchGraph:
 
     @classmethod
     def of(cls, voxels: Array, grid: Grid) -> "BranchGraph":
-        """Build it from a mask's voxels, given as rows of indices. There must be at least one."""
+        """Build it from a mask's voxels, given as rows of indices."""
+        if not len(voxels):
+            return cls(np.zeros((0, 3)), np.zeros(0), np.zeros(0, dtype=int))
         centre = thin(voxels)
         points = grid.to_mm(voxels[centre])
-        radii = point_index(grid.to_mm(Lattice(voxels).coat())).query(points)[0] - _WALL_OFFSET * grid.spacing_mm.min()
+        radii = (
+            point_index(grid.to_mm(VoxelSet(voxels).outer_shell())).query(points)[0]
+            - _WALL_OFFSET * grid.spacing_mm.min()
+        )
         order, parents = _spanning_forest(*touching_pairs(voxels[centre]), points, radii)
         rough = cls(points[order], radii[order], parents)
         pruned = rough.only(~rough._spurs()[rough.branch_of_point])
-        return cls(_smooth(pruned.points_mm, pruned.parents), pruned.radii_mm, pruned.parents)
+        return cls(_smooth(pruned.points_mm, pruned.parents, grid), pruned.radii_mm, pruned.parents)
 
     def only(self, kept: Array) -> "BranchGraph":
         """The graph of some points. A point that loses its parent becomes a root."""
         renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, NO_PARENT), NO_PARENT)
         return BranchGraph(self.points_mm[kept], self.radii_mm[kept], renumbered[self.parents[kept]])
-
-    def rooted(self) -> "BranchGraph":
-        """Root each piece at its own widest point again, after `only` has cut it from the rest."""
-        if not len(self.parents):
-            return self
-        children = np.flatnonzero(self.parents != NO_PARENT)
-        order, parents = _spanning_forest(children, self.parents[children], self.points_mm, self.radii_mm)
-        return BranchGraph(self.points_mm[order], self.radii_mm[order], parents)
 
     def nearest_points(self, places_mm: Array) -> Array:
         return np.asarray(point_index(self.points_mm).query(places_mm, workers=-1)[1])
@@ -108,10 +105,10 @@ class BranchGraph:
 
 def touching_pairs(voxels: Array) -> tuple[Array, Array]:
     """Each pair of rows whose voxels share a face, an edge or a corner, once."""
-    lattice = Lattice(voxels)
-    row = np.zeros(lattice.size, dtype=np.int32)
-    row[lattice.positions] = np.arange(1, len(voxels) + 1)
-    neighbours = row.take(lattice.positions[:, None] + lattice.neighbour_steps[: len(OFFSETS) // 2])
+    voxel_set = VoxelSet(voxels)
+    row = np.zeros(voxel_set.size, dtype=np.int32)
+    row[voxel_set.positions] = np.arange(1, len(voxels) + 1)
+    neighbours = row.take(voxel_set.positions[:, None] + voxel_set.neighbour_steps[: len(OFFSETS) // 2])
     return np.nonzero(neighbours)[0], neighbours[neighbours > 0] - 1
 
 
@@ -127,10 +124,6 @@ def split_into_pieces(voxels: Array) -> list[Array]:
         return []
     pieces = pieces_of(len(voxels), *touching_pairs(voxels))
     return np.split(pieces.argsort(kind="stable"), np.cumsum(np.bincount(pieces))[:-1])
-
-
-def point_index(points: Array) -> "KDTree":
-    return KDTree(points, balanced_tree=False, compact_nodes=False)
 
 
 def _spanning_forest(first: Array, second: Array, points: Array, radii: Array) -> tuple[Array, Array]:
@@ -163,12 +156,12 @@ def _branches(parents: Array) -> Array:
     return np.unique(first, return_inverse=True)[1]
 
 
-def _smooth(points: Array, parents: Array) -> Array:
+def _smooth(points: Array, parents: Array, grid: Grid) -> Array:
     """Take out the voxels' staircase, which would add to every length. Ends stay where they are."""
     children = np.flatnonzero(parents != NO_PARENT)
     links = sparse.csr_array((np.ones(len(children)), (children, parents[children])), shape=(len(points),) * 2)
     links = links + links.T
     degree: Array = np.asarray(links.sum(axis=1))[:, None]
-    for _ in range(_SMOOTHING_ROUNDS):
+    for _ in range(max(round(_SMOOTHING_ROUNDS_PER_MM * grid.spacing_mm.max()), 3)):
         points = np.where(degree > 1, (points + links @ points) / (1 + degree), points)
     return points

@@ -6,31 +6,32 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csgraph
 
 from hepatree.anatomy.branches import pieces_of, touching_pairs
-from hepatree.volume import Array, Grid
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.voxels import Array
 
 # A bridge may cross only voxels with at least these log odds of being vessel, counted from the threshold.
-FAINT_ODDS = -3.0
+FAINT_LOG_ODDS = -3.0
 # In millimetres times the odds against: about 12 mm at log odds of −1, or 4 mm at −3.
 _BRIDGE_BUDGET = 12.0
 _SPECK_ML = 0.2
 _PAPER_SPECK_SHARE = 0.001
 
 
-def large_pieces(voxels: Array, odds: Array) -> Array:
+def large_pieces(voxels: Array, log_odds: Array) -> Array:
     """The papers' clean-up: the probable voxels, less pieces under 0.1% of them."""
-    vessel = odds > 0
+    vessel = log_odds > 0
     if vessel.any():
         pieces = pieces_of(int(vessel.sum()), *touching_pairs(voxels[vessel]))
-        vessel[odds > 0] = np.bincount(pieces)[pieces] >= _PAPER_SPECK_SHARE * len(pieces)
+        vessel[log_odds > 0] = np.bincount(pieces)[pieces] >= _PAPER_SPECK_SHARE * len(pieces)
     return vessel
 
 
-def connect(voxels: Array, odds: Array, is_hepatic: Array, grid: Grid) -> Array:
+def connect(voxels: Array, log_odds: Array, is_hepatic: Array, grid: Grid) -> Array:
     """Say which voxels are vessel: the probable ones, plus faint bridges within a tree, less specks.
 
-    The rows are all voxels whose log odds are above FAINT_ODDS.
+    The rows are all voxels whose log odds are above FAINT_LOG_ODDS.
     """
-    vessel = odds > 0
+    vessel = log_odds > 0
     if not vessel.any():
         return vessel
     first, second = touching_pairs(voxels)
@@ -38,7 +39,7 @@ def connect(voxels: Array, odds: Array, is_hepatic: Array, grid: Grid) -> Array:
     pieces = pieces_of(len(voxels), first[solid], second[solid])
     first, second = first[~solid], second[~solid]
 
-    doubt = np.maximum(-odds, 0) + 0.1
+    doubt = np.maximum(-log_odds, 0) + 0.1
     # Voxels that touch diagonally count as one step, which is close enough to choose a bridge by.
     cost = (doubt[first] + doubt[second]) * grid.spacing_mm.mean() / 2
     links = sparse.csr_array((cost, (first, second)), shape=(len(voxels),) * 2)

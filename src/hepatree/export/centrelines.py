@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from hepatree.anatomy.branches import NO_PARENT
-from hepatree.export.scene import Scene
-from hepatree.volume import LPS, Array
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
+from hepatree.geometry.grid import LPS
+from hepatree.geometry.voxels import Array
 
 VTK_FILE, CSV_FILE = "centrelines.vtk", "branches.csv"
 
@@ -25,10 +26,10 @@ class _Branch:
     points: Array  # From the fork that it leaves, as rows of all the trees' points.
 
 
-def write_centrelines(scene: Scene, folder: Path) -> None:
-    points = np.concatenate([graph.points_mm for graph in scene.graphs.values()]) * LPS
-    radii = np.concatenate([graph.radii_mm for graph in scene.graphs.values()])
-    branches = list(_branches(scene))
+def write_centrelines(anatomy: LiverAnatomy, folder: Path) -> None:
+    points = np.concatenate([graph.points_mm for graph in anatomy.trees.values()]) * LPS
+    radii = np.concatenate([graph.radii_mm for graph in anatomy.trees.values()])
+    branches = list(_branches(anatomy))
     with (folder / CSV_FILE).open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
         ends = [f"{end}_{axis}_mm" for end in ("start", "end") for axis in "lps"]
@@ -58,17 +59,17 @@ def _numbers(values: Iterable[float]) -> str:
     return " ".join(f"{value:.6g}" for value in values)
 
 
-def _branches(scene: Scene) -> Iterator[_Branch]:
+def _branches(anatomy: LiverAnatomy) -> Iterator[_Branch]:
     """Parents come first. A lone point has no length, and is no branch."""
     count = offset = 0
-    for name, graph in scene.graphs.items():
+    for tree, graph in anatomy.trees.items():
         known = {NO_PARENT: (0, 0)}
-        for branch in np.flatnonzero(graph.branch_lengths_mm).tolist() if len(graph.parents) else []:
+        for branch in np.flatnonzero(graph.branch_lengths_mm).tolist():
             parent, generation = known.get(graph.branch_parents.item(branch), (0, 0))
             count += 1
             known[branch] = count, generation + 1
             length_mm, radius_mm = graph.branch_lengths_mm[branch], graph.branch_radii_mm[branch]
             yield _Branch(
-                name, scene.trees[name], parent, generation + 1, length_mm, radius_mm, graph.path(branch) + offset
+                tree.name, tree.label, parent, generation + 1, length_mm, radius_mm, graph.path(branch) + offset
             )
         offset += len(graph.parents)

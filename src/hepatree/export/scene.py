@@ -1,51 +1,50 @@
-"""The liver and its trees as every export shows them: under the same names, in the same colours."""
+"""An anatomy as every export and picture shows it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from hepatree.anatomy.branches import BranchGraph
-from hepatree.export.surfaces import LIVER_STEP_MM, VESSEL_STEP_MM, Surface, surface_of
-from hepatree.inference.vessels import Vessels, Walls
-from hepatree.volume import TREES, Volume, bounding_box, voxels_of
+import numpy as np
 
-TITLES = {"liver": "Liver", "portal": "Portal vein", "hepatic": "Hepatic veins", "vessels": "Vessels"}
-COLOURS = {"liver": (200, 130, 105), "portal": (242, 115, 178), "hepatic": (64, 166, 255), "vessels": (150, 140, 255)}
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
+from hepatree.geometry.surfaces import Surface, surface_of
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
+from hepatree.structures import Structure
+
+_ENVELOPE_STEP_MM, _DETAIL_STEP_MM = 2.5, 1.25
+_CENTRELINE_STEPS = 0.4
 
 
 @dataclass(frozen=True)
 class Scene:
-    liver: Volume
-    vessels: Volume  # On the same grid.
-    trees: dict[str, int]  # Each tree's label.
-    graphs: dict[str, BranchGraph]
-    walls: Walls | None = None  # Without them, the surfaces come from the labels.
+    anatomy: LiverAnatomy
     coarseness: float = 1.0
-
-    @classmethod
-    def of(cls, liver: Volume, vessels: Vessels, trees: dict[str, int]) -> "Scene":
-        graphs = {name: vessels.graph.only(vessels.tree_of_point == label).rooted() for name, label in trees.items()}
-        return cls(liver, vessels.labels, trees, graphs, vessels.walls)
-
-    @classmethod
-    def of_labels(cls, liver: Volume, labels: Volume) -> "Scene":
-        voxels = {name: voxels_of(labels.data == label) for name, label in TREES.items()}
-        graphs = {name: BranchGraph.of(each, labels.grid) for name, each in voxels.items() if len(each)}
-        return cls(liver, labels, TREES, graphs)
 
     def coarser(self) -> "Scene":
         return replace(self, coarseness=1.4 * self.coarseness)
 
-    @cached_property
-    def cropped(self) -> tuple[Volume, Volume]:
-        box = bounding_box(self.liver.data, margin=1)
-        return self.liver.crop(box), self.vessels.crop(box)
+    @property
+    def corners_mm(self) -> Array:
+        return next(iter(self.anatomy.cropped.values())).grid.corners_mm
 
     @cached_property
-    def surfaces(self) -> dict[str, Surface]:
-        """The liver's, then that of each tree that has any voxel."""
-        liver, vessels = self.cropped
-        surfaces = {"liver": surface_of(liver, LIVER_STEP_MM * self.coarseness)}
-        for name, label in self.trees.items():
-            mask = self.walls.share_of(label) if self.walls else Volume(vessels.data == label, vessels.grid)
-            surfaces[name] = surface_of(mask, VESSEL_STEP_MM * self.coarseness, self.graphs.get(name))
-        return {name: surface for name, surface in surfaces.items() if surface}
+    def surfaces(self) -> dict[Structure, Surface]:
+        """Of each structure that has any voxel."""
+        surfaces = {}
+        for structure in self.anatomy.structures:
+            step_mm = (_ENVELOPE_STEP_MM if structure.is_envelope else _DETAIL_STEP_MM) * self.coarseness
+            tree = self.anatomy.trees.get(structure)
+            centrelines_mm = tree.dense_points(_CENTRELINE_STEPS * step_mm)[0] if tree else None
+            if surface := surface_of(self.anatomy.mask_of(structure), step_mm, centrelines_mm):
+                surfaces[structure] = surface
+        return surfaces
+
+    @cached_property
+    def numbers(self) -> Volume:
+        """Each voxel's structure, counted from 1. An envelope gives way to what it holds."""
+        structures = self.anatomy.structures
+        first = self.anatomy.mask_of(structures[0])
+        numbers = np.zeros_like(first.data, dtype=np.uint8)
+        for structure in sorted(structures, key=lambda each: not each.is_envelope):
+            np.putmask(numbers.T, self.anatomy.mask_of(structure).data.T, structures.index(structure) + 1)
+        return Volume(numbers, first.grid)

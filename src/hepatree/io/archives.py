@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from hepatree.errors import InputError
+from hepatree.errors import InputError, quoted
 
 MAX_FILES = 200_000
 MAX_ZIP_BYTES, MAX_MEMBER_BYTES = 20_000_000_000, 2_400_000_000
@@ -107,12 +107,12 @@ def _members(file: File) -> Iterator[File]:
     sizes = [each.file_size for each in members]
     if sum(sizes) > MAX_ZIP_BYTES or max(sizes, default=0) > MAX_MEMBER_BYTES:
         raise InputError(
-            f"{file.path.name} would unpack to {sum(sizes) / 1e9:.1f} GB, past the limit of "
+            f"{quoted(file.path)} would unpack to {sum(sizes) / 1e9:.1f} GB, past the limit of "
             f"{MAX_MEMBER_BYTES / 1e9:g} GB a file or {MAX_ZIP_BYTES / 1e9:g} GB in all"
         )
     for each in members:
         if each.flag_bits & 1:
-            raise InputError(f"{file.path.name} has a password. Unpack it first")
+            raise InputError(f"{quoted(file.path)} has a password. Unpack it first")
         parts = each.filename.replace("\\", "/").split("/")
         if not any(map(_is_hidden, parts)):
             yield File(file.path.joinpath(*parts), each.file_size, (archive, each))
@@ -123,4 +123,6 @@ def _unzipping(path: Path) -> Iterator[None]:
     try:
         yield
     except (zipfile.BadZipFile, zlib.error, NotImplementedError, EOFError) as error:
-        raise InputError(f"{path.name} cannot be unpacked; it may be empty, cut short or damaged ({error})") from error
+        raise InputError(
+            f"{quoted(path)} cannot be unpacked; it may be empty, cut short or damaged ({error})"
+        ) from error

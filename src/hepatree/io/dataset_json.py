@@ -4,15 +4,15 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from hepatree.errors import InputError, about
+from hepatree.errors import InputError, naming
 from hepatree.io.files import write_json
 from hepatree.io.label_names import vessel_meanings
-from hepatree.volume import BACKGROUND, HEPATIC, PORTAL
+from hepatree.structures import BACKGROUND, HEPATIC, PORTAL
 
 
 def read_meanings(path: Path) -> dict[int, int]:
     """Map each label value to 0, 1 or 2."""
-    with about(path):
+    with naming(path):
         return vessel_meanings({value: [name] for value, name in _read_names(path).items()})
 
 

@@ -1,26 +1,27 @@
 """The cases of a data set: in our own layout, that of MSD and nnU-Net, or that of 3D-IRCADb."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from hepatree.errors import InputError, Problems, about
+from hepatree.errors import InputError, Problems, naming
+from hepatree.geometry.volume import Volume
 from hepatree.io import nifti
 from hepatree.io.archives import is_zip
 from hepatree.io.dataset_json import read_meanings
 from hepatree.io.files import PathLike
 from hepatree.io.ircadb import patients_in
-from hepatree.io.masks import load_liver, load_vessels
-from hepatree.io.volumes import IMAGE_SUFFIXES, Labels, Source, load_ct, name_of, volume_stem
-from hepatree.volume import HEPATIC, Volume
+from hepatree.io.masks import load_mask, load_vessels
+from hepatree.io.volumes import IMAGE_SUFFIXES, Labels, Series, Source, as_source, load_ct, name_of, volume_stem
+from hepatree.structures import HEPATIC, LIVER, VESSELS, mask_names
 
 
 @dataclass(frozen=True)
 class Case:
-    """One patient's scan and masks, each a path or a Volume."""
+    """One patient's scan and masks, each a path, a Volume, or a nibabel or SimpleITK image."""
 
     name: str
     ct: Source | None = None
@@ -28,11 +29,20 @@ class Case:
     vessels: Labels | None = None
     # From the values in `vessels` to ours, where the data set has its own.
     meanings: Mapping[int, int] | None = None
+    other_masks: Mapping[str, Source] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("ct", LIVER, VESSELS):
+            object.__setattr__(self, name, as_source(getattr(self, name)))
+
+    @property
+    def masks(self) -> dict[str, Labels]:
+        """Those that it has, by name."""
+        masks = {LIVER: self.liver, VESSELS: self.vessels, **self.other_masks}
+        return {name: source for name, source in masks.items() if source is not None}
 
 
 DataSet: TypeAlias = PathLike | Sequence[Case]
-
-_ROLES = ("ct", "liver", "vessels")
 
 
 def find_cases(data_set: DataSet) -> list[Case]:
@@ -61,28 +71,26 @@ def cases_in(path: Path) -> list[Case]:
     return _ircadb_cases(path) if path.is_dir() or (is_zip(path) and path.exists()) else []
 
 
-def read_case(case: Case, labelled: bool, needs_liver: bool = False) -> tuple[Volume, Volume | None, Volume | None]:
-    """The CT, and on its grid the liver and, if `labelled`, the vessels. All that is wrong is raised at once."""
-    problems = Problems()
-    ct = liver = vessels = None
+def read_case(case: Case, needs: Collection[str] = (), series: Series = None) -> tuple[Volume, dict[str, Volume]]:
+    """The CT, and on its grid the masks named in `needs`, and the liver if there is one.
+
+    All that is wrong is raised at once.
+    """
+    problems, ct, masks = Problems(), None, {}
     subject = f"case {case.name} ({name_of(case.ct or case.vessels or case.liver or case.name, 'in memory')})"
     with problems.gather():
         if case.ct is None:
             raise InputError(f"{subject} has no CT")
-        ct = load_ct(case.ct)
-    with problems.gather():
-        if case.liver is not None:
-            liver = load_liver(case.liver, ct.grid if ct else None)
-        elif needs_liver:
-            raise InputError(f"{subject} has no liver mask")
-    if labelled:
+        ct = load_ct(case.ct, series)
+    for name in mask_names():
         with problems.gather():
-            if case.vessels is None:
-                raise InputError(f"{subject} has no vessel labels")
-            vessels = load_vessels(case.vessels, ct.grid if ct else None, case.meanings)
+            if name in case.masks and (name in needs or name == LIVER):
+                masks[name] = load_mask(name, case.masks[name], ct.grid if ct else None, case.meanings)
+            elif name in needs:
+                raise InputError(f"{subject} has no {'vessel labels' if name == VESSELS else f'{name} mask'}")
     problems.raise_all()
     assert ct is not None
-    return ct, liver, vessels
+    return ct, masks
 
 
 def has_trees(cases: list[Case]) -> bool:
@@ -114,10 +122,13 @@ def _own_cases(root: Path) -> list[Case]:
 
 
 def _own_case(folder: Path) -> Case | None:
-    files = {role: folder / role for role in _ROLES if _is_series(folder / role)}
-    files |= {stem.lower(): path for stem, path in _volumes_in(folder, _ROLES).items()}
-    ct, liver, vessels = (files.get(role) for role in _ROLES)
-    return Case(folder.name or folder.resolve().name, ct, liver, vessels) if ct or liver or vessels else None
+    roles = ["ct", *mask_names()]
+    files = {role: folder / role for role in roles if _is_series(folder / role)}
+    files |= {stem.lower(): path for stem, path in _volumes_in(folder, roles).items()}
+    if not files:
+        return None
+    ct, liver, vessels = (files.pop(role, None) for role in ("ct", LIVER, VESSELS))
+    return Case(folder.name or folder.resolve().name, ct, liver, vessels, other_masks=files)
 
 
 def _is_series(path: Path) -> bool:
@@ -126,7 +137,7 @@ def _is_series(path: Path) -> bool:
 
 
 def _ircadb_cases(root: Path) -> list[Case]:
-    with about(root):
+    with naming(root):
         patients = sorted(patients_in(root), key=lambda patient: (len(patient.name), patient.name))
     if len({patient.name for patient in patients}) < len(patients):
         raise InputError(f"{root}: it holds two patients' folders of the same name. Remove one")

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,7 +17,7 @@ _PARTIAL = ".partial-"
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` once the block has succeeded."""
     partial = _partial(path)
     try:
@@ -31,25 +31,30 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """`atomic` for a new folder."""
+    """`atomic_file` for a new folder."""
     with _staging(path, path) as partial:
         yield partial
         partial.rename(path)
 
 
 @contextmanager
-def together(folder: Path) -> Iterator[Path]:
-    """Yield a temporary folder for new files of `folder`: none appears until all are written."""
+def atomic_files(folder: Path, replacing: Collection[str] = (), last: str = "") -> Iterator[Path]:
+    """Yield a temporary folder for new files of `folder`: none appears until all are written.
+
+    The files named in `replacing` are then overwritten or removed, and no others. `last` is moved last.
+    """
     refuse_to_overwrite(folder, [])
     with _staging(folder / "files", folder) if folder.exists() else atomic_folder(folder) as partial:
         yield partial
-        files = list(partial.iterdir())
-        refuse_to_overwrite(folder, [file.name for file in files])
-        for file in files:
-            _flush(file)
+        names = sorted((file.name for file in partial.iterdir()), key=lambda name: name == last)
+        refuse_to_overwrite(folder, [name for name in names if name not in replacing])
+        for name in names:
+            _flush(partial / name)
         if partial.parent == folder:
-            for file in files:
-                file.rename(folder / file.name)
+            for name in set(replacing) - set(names):
+                (folder / name).unlink(missing_ok=True)
+            for name in names:
+                (partial / name).replace(folder / name)
 
 
 @contextmanager
@@ -85,7 +90,7 @@ def _partial(path: Path) -> Path:
 
 
 def write_json(content: Any, path: Path) -> None:
-    with atomic(path) as partial:
+    with atomic_file(path) as partial:
         partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from hepatree.errors import InputError, Problems
-from hepatree.io.files import atomic
+from hepatree.io.spreadsheet import write_spreadsheet
 
 FINDINGS_FILE = "findings.csv"
 COLUMNS = ("id", "rejected", "case", "kind", "x_mm", "y_mm", "z_mm", "slice", "size_ml", "confidence", "note")
@@ -16,14 +16,7 @@ _NO = {"", "no", "n", "false", "0"}
 
 
 def write_findings(rows: Iterable[Sequence[object]], path: Path) -> None:
-    # The byte-order mark is what tells Excel that the text is UTF-8.
-    with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8-sig") as file:
-        csv.writer(file).writerows([COLUMNS, *([_inert(cell) for cell in row] for row in rows)])
-
-
-def _inert(cell: object) -> object:
-    """A case's name must not run as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    write_spreadsheet([COLUMNS, *rows], path)
 
 
 def read_rejected(path: Path, ids: Collection[str]) -> set[str]:

@@ -3,11 +3,11 @@
 import uuid
 from pathlib import Path
 
-from hepatree.errors import about
+from hepatree.errors import naming
+from hepatree.geometry.volume import Volume
 from hepatree.io.archives import on_disk, walk
 from hepatree.io.ircadb import TreeMasks
 from hepatree.io.volumes import Labels
-from hepatree.volume import Volume
 
 
 def source_identity(source: Labels | None) -> str | None:
@@ -20,7 +20,7 @@ def source_identity(source: Labels | None) -> str | None:
         return uuid.uuid4().hex
     files = [path]
     if path.is_dir():
-        with about(path):
+        with naming(path):
             files = [file.path for file in walk(path, enter=lambda _: False)]
     elif path.suffix.lower() in (".mhd", ".nhdr"):  # The voxels lie beside these.
         files = sorted(each for each in path.parent.iterdir() if each.name.startswith(f"{path.stem}."))

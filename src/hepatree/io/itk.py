@@ -7,9 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from hepatree import structures
 from hepatree.errors import InputError
+from hepatree.geometry.conversions import grid_of_simpleitk
+from hepatree.geometry.grid import MAX_VOXELS, Grid
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
 from hepatree.io.segments import Segments
-from hepatree.volume import MAX_VOXELS, Array, Grid, Volume
+from hepatree.structures import Structure, mask_names, structures_of
 
 SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 
@@ -24,12 +29,12 @@ def read(path: Path) -> Volume | Segments:
     try:
         reader.ReadImageInformation()
         fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-        grid, layers = _grid_of(reader), reader.GetNumberOfComponents()
+        grid, layers = grid_of_simpleitk(reader), reader.GetNumberOfComponents()
         if is_nrrd and "NRRD_space" not in fields:
             raise InputError("it names no space, so left and right are unknown. Export it with its orientation")
         segments = [key.removesuffix("Name") for key in fields if re.fullmatch(r"Segment\d+_Name", key)]
-        if layers > 1 and not segments:
-            raise InputError(f"a 3D volume is needed, but each voxel has {layers} values: it is 4D, or in colour")
+        if layers > 1 and not segments and layers != len(mask_names()):
+            raise _not_one_value(layers)
         if layers * np.prod(grid.shape, dtype=float) > 4 * MAX_VOXELS:
             raise InputError(f"its {layers} layers are past the limit of {4 * MAX_VOXELS:,} voxels in all")
         data = SimpleITK.GetArrayFromImage(reader.Execute()).reshape(*grid.shape[::-1], layers).T
@@ -38,15 +43,48 @@ def read(path: Path) -> Volume | Segments:
             raise MemoryError from error
         beside = ", or its data file is missing" if path.suffix.lower() in (".nhdr", ".mhd") else ""
         raise InputError(f"cannot be read; it is empty, cut short or damaged{beside}") from error
-    return _segments(data, grid, fields, segments) if segments else Volume(data[0], grid)
+    if segments:
+        return _segments(data, grid, fields, segments)
+    return Volume(data[0], grid) if layers == 1 else _our_layers(data, grid)
 
 
-def _grid_of(reader: Any) -> Grid:
-    shape, count = reader.GetSize(), reader.GetDimension()
-    if count < 3 or any(size > 1 for size in shape[3:]):
-        raise InputError(f"a 3D volume is needed, but the shape is {shape}")
-    axes = np.reshape(reader.GetDirection(), (count, count)) * reader.GetSpacing()
-    return Grid.from_lps(shape[:3], axes[:3, :3].T, reader.GetOrigin()[:3])
+def from_image(image: Any) -> Volume:
+    import SimpleITK
+
+    if (layers := image.GetNumberOfComponentsPerPixel()) > 1:
+        raise _not_one_value(layers)
+    grid = grid_of_simpleitk(image)
+    return Volume(SimpleITK.GetArrayFromImage(image).reshape(grid.shape[::-1]).T, grid)
+
+
+def _not_one_value(layers: int) -> InputError:
+    return InputError(f"a 3D volume is needed, but each voxel has {layers} values: it is 4D, or in colour")
+
+
+def segment_fields(structure: Structure, place: int) -> dict[str, str]:
+    """The name, layer and value of a structure in a Slicer file of ours, where it is segment number `place`."""
+    prefix = f"Segment{place}_"
+    layer, value = mask_names().index(structure.mask), slicer_value(structure)
+    return {f"{prefix}Name": structure.title, f"{prefix}Layer": str(layer), f"{prefix}LabelValue": str(value)}
+
+
+def slicer_value(structure: Structure) -> int:
+    return structures.STRUCTURES.index(structure) + 1
+
+
+def _our_layers(layers: Array, grid: Grid) -> Segments:
+    """ITK's filters drop the segments' names. Our own file is still known, as no value of it occurs in two layers."""
+    fields: dict[str, str] = {}
+    present: list[Structure] = []
+    for layer, mask in zip(layers, mask_names(), strict=True):
+        own = {slicer_value(each): each for each in structures.STRUCTURES if each.mask == mask}
+        values = set(np.unique(layer[layer != 0]).tolist())
+        if not values <= own.keys():
+            raise _not_one_value(len(layers))
+        present += structures_of(mask, told_apart=not any(own[value].untold for value in values))
+    for place, structure in enumerate(present):
+        fields |= segment_fields(structure, place)
+    return _segments(layers, grid, fields, [f"Segment{place}_" for place in range(len(present))])
 
 
 def _segments(layers: Array, grid: Grid, fields: dict[str, str], prefixes: list[str]) -> Segments:

@@ -2,55 +2,65 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from enum import Enum, auto
+from enum import Enum
 
+from hepatree import structures
 from hepatree.errors import InputError
-from hepatree.volume import BACKGROUND, HEPATIC, PORTAL
+from hepatree.structures import BACKGROUND, LIVER, VESSELS, Structure, structure_named
 
 _KNOWN_NAMES = '"portal vein", "hepatic vein", "vessel" and, for anything else, "background" or "other"'
 
 
-class Structure(Enum):
-    PORTAL = auto()
-    HEPATIC = auto()
-    EITHER_TREE = auto()
-    LIVER = auto()
-    LESION_OR_DUCT = auto()  # No vein, but it may lie in the liver.
-    OTHER = auto()
+class Unlisted(Enum):
+    """What is known to be none of our structures."""
+
+    IN_LIVER = "a lesion, a duct or an artery"
+    ELSEWHERE = "background, or another organ"
 
 
-_VESSEL_LABELS = {Structure.PORTAL: PORTAL, Structure.HEPATIC: HEPATIC, Structure.EITHER_TREE: PORTAL}
-# The first match wins: "portal vein thrombus" is no vessel, and "liver vessel" is one.
-_BY_NAME = (
-    (r"background|other|aort|gall", Structure.OTHER),
-    (r"tumou?r|lesion|cancer|cyst|metasta|thromb|arter|bil[ei]|duct|\bmass\b|neoplasm", Structure.LESION_OR_DUCT),
-    (r"portal.*hepatic|hepatic.+(and|or|&|\+) portal", Structure.EITHER_TREE),
-    (r"portal|\bpv\b", Structure.PORTAL),
-    (r"(hepatic|liver) ?ve(in|n)|cava|venous ?system|\b(hv|ivc)\b|^hepatic$", Structure.HEPATIC),
-    (r"vessel|vein|vascul", Structure.EITHER_TREE),
-    (r"liver", Structure.LIVER),
-    (r"parenchyma|spleen|kidney|pancreas|stomach|\bbg\b", Structure.OTHER),
+_ELSEWHERE = r"background|other|aort|gall|\b(non?|not) ?(ve|liver)"
+_OTHER_VEINS = (
+    r"^(?!.*portal).*\b(renal|pulmonary|splenic|mesenteric|iliac|azygos|gastric|brachiocephalic|superior vena)"
 )
+_IN_LIVER = r"tumou?r|lesion|cancer|cyst|metasta|thromb|arter|bil[ei]|duct|\bmass\b|neoplasm"
+_WHOLE_LIVER = r"^(whole )?liver \(?(with|without|incl\w*\.?|and|&|\+) (tumou?r|lesion)"
+_BOTH_TREES = r"portal.*\bhepatic|\bhepatic.+(and|or|&|\+) portal"
+_OTHER_ORGANS = r"parenchyma|spleen|kidney|pancreas|stomach|\bbg\b"
 
 
-def structure_of(names: Sequence[str]) -> Structure | None:
+def structure_of(names: Sequence[str]) -> Structure | Unlisted | None:
     """By the first of a label's names that is known."""
-    words = [" ".join(re.sub(r"[_-]", " ", name.lower()).split()) for name in names]
-    return next((structure for each in words for pattern, structure in _BY_NAME if re.search(pattern, each)), None)
+    table = structures.STRUCTURES
+    # The first match wins: "portal vein thrombus" is no vessel, and "liver vessel" is one.
+    rules: list[tuple[str, Structure | Unlisted]] = [
+        *((f"^{re.escape(_words(each.title))}$", each) for each in table),
+        (f"{_ELSEWHERE}|{_OTHER_VEINS}", Unlisted.ELSEWHERE),
+        (_WHOLE_LIVER, structure_named(LIVER)),
+        (_IN_LIVER, Unlisted.IN_LIVER),
+        (_BOTH_TREES, structure_named(VESSELS)),
+        *((each.known_as, each) for each in sorted(table, key=lambda each: each.is_envelope) if each.known_as),
+        (_OTHER_ORGANS, Unlisted.ELSEWHERE),
+    ]
+    return next((meaning for name in names for pattern, meaning in rules if re.search(pattern, _words(name))), None)
+
+
+def _words(name: str) -> str:
+    return " ".join(re.sub(r"[_-]", " ", name.lower()).split())
 
 
 def vessel_meanings(names: Mapping[int, Sequence[str]]) -> dict[int, int]:
     """Map each value to 0, 1 or 2. An unknown name is refused, since it could be a vessel."""
-    structures = {}
+    vessels = {}
     for value, each in names.items():
-        if (structure := structure_of(each) if value else Structure.OTHER) is None:
+        if (structure := structure_of(each) if value else Unlisted.ELSEWHERE) is None:
             raise InputError(
                 f"cannot tell whether the label {each[0]!r} is a vessel. Known names include {_KNOWN_NAMES}"
             )
-        structures[value] = structure
-    found, listed = _VESSEL_LABELS.keys() & structures.values(), ", ".join(each[0] for each in names.values())
-    if not found:
+        if isinstance(structure, Structure) and structure.mask == VESSELS:
+            vessels[value] = structure
+    listed = ", ".join(each[0] for each in names.values())
+    if not vessels:
         raise InputError(f"none of its labels is a vessel: {listed}")
-    if Structure.EITHER_TREE in found and len(found) > 1:
+    if len({each.untold for each in vessels.values()}) > 1:
         raise InputError(f"it names both a tree and vessels of unknown tree: {listed}")
-    return {0: BACKGROUND} | {value: _VESSEL_LABELS.get(each, BACKGROUND) for value, each in structures.items()}
+    return {value: vessels[value].label if value in vessels else BACKGROUND for value in (0, *names)}

@@ -1,37 +1,59 @@
-"""Liver masks and vessel labels, checked and put on their CT's grid."""
+"""Masks, checked and put on their CT's grid."""
 
 import re
 from collections.abc import Mapping
 
 import numpy as np
 
-from hepatree.errors import InputError, about
-from hepatree.io.dicom.geometry import Uneven
+from hepatree.errors import InputError, naming
+from hepatree.geometry.enclosure import without_vessel_holes
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
+from hepatree.io.dicom.geometry import UnevenSlices
 from hepatree.io.ircadb import MASK_NAMES, TreeMasks
-from hepatree.io.segments import Segments, Sparse
+from hepatree.io.segments import Segments, SparseLabels
 from hepatree.io.volumes import Labels, Source, name_of, read_content
-from hepatree.volume import HEPATIC, PORTAL, Array, Grid, Volume
+from hepatree.structures import HEPATIC, LIVER, PORTAL, VESSELS, structures_of
 
 LABEL_TOLERANCE = 0.01
+
+
+def load_mask(name: str, source: Labels, grid: Grid | None = None, meanings: Mapping[int, int] | None = None) -> Volume:
+    """One of a result's masks, on `grid` if one is given."""
+    if name == VESSELS:
+        return load_vessels(source, grid, meanings)
+    assert not isinstance(source, TreeMasks)
+    if name == LIVER:
+        return load_liver(source, grid)
+    content = read_content(source, "mask")
+    with naming(name_of(source, f"the {name} mask")):
+        volume = content.mask(name) if isinstance(content, Segments) else content
+        labels, top = _whole_numbers(volume.data)
+        if top > max(each.label for each in structures_of(name)):
+            known = ", ".join(f"{each.label} ({each.title.lower()})" for each in structures_of(name))
+            raise InputError(f"the {name} mask may hold {known}, but this holds {_listed(labels)}")
+        return _placed(labels, volume, grid)
 
 
 def load_liver(source: Source, grid: Grid | None = None) -> Volume:
     """A mask of 0 and 1, on `grid` if one is given. Liver and tumour as 1 and 2 both count as liver."""
     content = read_content(source, "mask")
-    with about(name_of(source, "the liver mask")):
-        volume = content.liver() if isinstance(content, Segments) else content
+    with naming(name_of(source, "the liver mask")):
+        volume = content.mask(LIVER) if isinstance(content, Segments) else content
         labels, top = _whole_numbers(volume.data)
         if top == 0:
             raise InputError("the liver mask is empty")
         if top > 2 and not _has_one_label(labels, top):
             raise InputError(f"a liver mask has one label, or 1 and 2, but this holds {_listed(labels)}")
-        return _placed((labels if top == 1 else labels > 0).view(np.uint8), volume, grid)
+        liver = Volume((labels if top == 1 else labels > 0).view(np.uint8), volume.grid)
+        return _placed(without_vessel_holes(liver).data, volume, grid)
 
 
 def load_vessels(source: Labels, grid: Grid | None = None, meanings: Mapping[int, int] | None = None) -> Volume:
     """Labels 0, 1 and 2, on `grid` if one is given. `meanings` translates a data set's own values."""
     volume = _vessel_file(source, meanings)
-    with about(name_of(source, "the vessel labels")):
+    with naming(name_of(source, "the vessel labels")):
         labels, top = _whole_numbers(volume.data)
         if meanings is not None:
             table = np.array([meanings.get(value, 255) for value in range(256)], dtype=np.uint8)
@@ -49,8 +71,8 @@ def load_vessels(source: Labels, grid: Grid | None = None, meanings: Mapping[int
 def load_values(source: Labels, grid: Grid | None = None, meanings: Mapping[int, int] | None = None) -> Volume:
     """A label file's own values, whatever they mean, on its own grid. One that leaves out what is empty gets `grid`."""
     volume = _vessel_file(source, meanings)
-    with about(name_of(source, "the labels")):
-        return _placed(_whole_numbers(volume.data)[0], volume, grid if isinstance(volume, Sparse) else None)
+    with naming(name_of(source, "the labels")):
+        return _placed(_whole_numbers(volume.data)[0], volume, grid if isinstance(volume, SparseLabels) else None)
 
 
 def _vessel_file(source: Labels, meanings: Mapping[int, int] | None) -> Volume:
@@ -60,8 +82,8 @@ def _vessel_file(source: Labels, meanings: Mapping[int, int] | None) -> Volume:
     content = read_content(source, "mask")
     if not isinstance(content, Segments):
         return content
-    with about(name_of(source, "the vessel labels")):
-        return content.vessels() if meanings is None else content.by_number()
+    with naming(name_of(source, "the vessel labels")):
+        return content.mask(VESSELS) if meanings is None else content.by_number()
 
 
 def _merged(masks: TreeMasks) -> Volume:
@@ -77,11 +99,11 @@ def _merged(masks: TreeMasks) -> Volume:
 
 
 def _placed(labels: Array, read: Volume, grid: Grid | None) -> Volume:
-    mask = Sparse(labels, read.grid) if isinstance(read, Sparse) else Volume(labels, read.grid)
+    mask = SparseLabels(labels, read.grid) if isinstance(read, SparseLabels) else Volume(labels, read.grid)
     if grid is None:
         return mask
     matched = mask.matched_to(grid)
-    if isinstance(mask, Sparse) and isinstance(grid.header, Uneven):
+    if isinstance(mask, SparseLabels) and isinstance(grid.header, UnevenSlices):
         # It has frames only where the scan has slices, so the planes between them would be empty.
         return mask.labels_on(grid, grid.header.nearest_places(grid.shape[2]))
     return matched

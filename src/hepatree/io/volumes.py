@@ -1,23 +1,31 @@
 """Volumes in any format, from a file or from memory."""
 
 import shutil
+import sys
 import warnings
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from nibabel.spatialimages import SpatialImage
 
-from hepatree.errors import InputError, about
+from hepatree.errors import InputError, naming
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.volume import Volume
 from hepatree.io import itk, nifti
 from hepatree.io.archives import on_disk
 from hepatree.io.dicom import series as dicom
-from hepatree.io.dicom.geometry import Uneven
-from hepatree.io.files import PathLike, atomic
+from hepatree.io.dicom.geometry import UnevenSlices
+from hepatree.io.files import PathLike, atomic_file
 from hepatree.io.ircadb import TreeMasks
 from hepatree.io.segments import Segments
-from hepatree.volume import Grid, Volume
+
+if TYPE_CHECKING:
+    import SimpleITK
 
 Source: TypeAlias = PathLike | Volume
+# What the public functions take for a volume.
+ImageLike: TypeAlias = "Source | SpatialImage | SimpleITK.Image"
 Labels: TypeAlias = Source | TreeMasks
 Series: TypeAlias = str | int | None
 
@@ -33,13 +41,25 @@ def volume_stem(path: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES + DICOM_S
     return None
 
 
+def as_source(image: Any) -> Any:
+    """A nibabel or SimpleITK image as a Volume. Whatever else it is comes back as it is."""
+    if isinstance(image, SpatialImage):
+        return nifti.from_image(image)
+    if isinstance(image, np.ndarray):
+        raise InputError("an array has no place in the patient. Give it as hepatree.Volume(array, affine)")
+    # Whoever has such an image has imported SimpleITK, which is too slow to import only to ask.
+    if isinstance(image, getattr(sys.modules.get("SimpleITK"), "Image", ())):
+        return itk.from_image(image)
+    return image
+
+
 def name_of(source: Labels, role: str) -> str:
     return role if isinstance(source, Volume) else str(source)
 
 
-def read_volume(path: PathLike, series: Series = None) -> Volume:
+def read_volume(path: ImageLike, series: Series = None) -> Volume:
     """Read NIfTI, NRRD, MetaImage, or a DICOM file, folder or zip. A segmentation gives its segments' numbers."""
-    content = read_content(path, None, series)
+    content = read_content(as_source(path), None, series)
     for note in notes_on(content.grid):
         warnings.warn(f"{path}: {note}", stacklevel=2)
     return content.by_number() if isinstance(content, Segments) else Volume(content.data, content.grid)
@@ -47,14 +67,14 @@ def read_volume(path: PathLike, series: Series = None) -> Volume:
 
 def notes_on(grid: Grid) -> list[str]:
     """What a user should know of how a file was read."""
-    return [grid.header.note] if isinstance(grid.header, Uneven) else []
+    return [grid.header.note] if isinstance(grid.header, UnevenSlices) else []
 
 
 def read_content(source: Source, want: str | None, series: Series = None) -> Volume | Segments:
     if isinstance(source, Volume):
         return source
     path = Path(source)
-    with about(path):
+    with naming(path):
         if on_disk(path) is None:
             raise InputError("no such file or folder")
         if path.is_dir() or not path.name.lower().endswith(IMAGE_SUFFIXES):
@@ -64,13 +84,13 @@ def read_content(source: Source, want: str | None, series: Series = None) -> Vol
         return itk.read(path) if path.name.lower().endswith(itk.SUFFIXES) else nifti.read(path)
 
 
-def write_volume(volume: Volume, path: PathLike) -> None:
+def write_volume(volume: "Volume | SpatialImage | SimpleITK.Image", path: PathLike) -> None:
     """Write a NIfTI file, whole or not at all."""
     path = Path(path)
     if not path.name.endswith(nifti.SUFFIXES):
         raise InputError(f"{path}: the name must end in {' or '.join(nifti.SUFFIXES)}")
-    with atomic(path) as partial:
-        nifti.write(volume, partial)
+    with atomic_file(path) as partial:
+        as_source(volume).to_nibabel().to_filename(partial)
 
 
 def link_volume(source: Source, volume: Volume | None, folder: Path, role: str) -> None:
@@ -92,7 +112,7 @@ def link_volume(source: Source, volume: Volume | None, folder: Path, role: str) 
 
 def load_ct(source: Source, series: Series = None) -> Volume:
     ct = read_content(source, "ct", series)
-    with about(name_of(source, "the CT")):
+    with naming(name_of(source, "the CT")):
         if isinstance(ct, Segments):
             raise InputError("this is a segmentation, not a CT")
         ct.grid.check_scan_size()

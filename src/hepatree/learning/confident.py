@@ -48,7 +48,8 @@ def _joint_and_own(labels: Tensor, probabilities: Tensor) -> tuple[Tensor, Tenso
     for members, chances, _, guesses, spare in chunks():
         torch.ge(chances, thresholds[:, None].to(chances.dtype), out=guesses)
         # Where several classes reach their thresholds, the most probable class counts.
-        guesses.lerp_(_first_maxima(chances, spare), guesses.sum(dim=0).sub_(1).clamp_(0, 1))
+        most_probable = spare.zero_().scatter_(0, chances.max(dim=0, keepdim=True).indices, 1)
+        guesses.lerp_(most_probable, guesses.sum(dim=0).sub_(1).clamp_(0, 1))
         counts += torch.stack([torch.dot(row, column) for row in members for column in guesses]).view_as(counts)
     counts.diagonal().clamp_(min=1)
     return _round_rows(counts / counts.sum(dim=1, keepdim=True) * labelled[:, None], labelled), own
@@ -70,23 +71,6 @@ def flag_label_errors(labels: Tensor, probabilities: Tensor) -> Tensor:
         among_lowest |= (is_member := theirs == label) & (is_member.cumsum(0) <= count)
     outranked = probabilities.gather(1, doubted.expand(len(wrong), -1)).amax(dim=0) > own + _TOLERANCE
     return torch.zeros_like(labels, dtype=torch.bool).scatter_(0, doubted, among_lowest & outranked)
-
-
-def _first_maxima(probabilities: Tensor, maxima: Tensor) -> Tensor:
-    torch.eq(probabilities, probabilities.amax(dim=0), out=maxima)
-    taken = maxima[0].clone()
-    for row in maxima[1:]:
-        taken += row.sub_(taken).clamp_(min=0)
-    return maxima
-
-
-def most_probable(probabilities: Tensor) -> Tensor:
-    """argmax over the first axis, which on a CPU is many times slower than these comparisons."""
-    best, choice = probabilities[0], torch.zeros_like(probabilities[0], dtype=torch.uint8)
-    for label in range(1, len(probabilities)):
-        choice = torch.maximum(choice, (probabilities[label] > best).to(torch.uint8) * label)
-        best = torch.maximum(best, probabilities[label])
-    return choice
 
 
 def _round_rows(counts: Tensor, totals: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hepatree.geometry.voxels import Array
 from hepatree.prepare.cache import OUTSIDE, PreparedCase
-from hepatree.volume import Array
 
 _CLASS_BITS = 2
 

@@ -1,7 +1,9 @@
 """A network as it is trained: with the extra outputs that a method asks for, which the model then drops."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Literal, TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +21,10 @@ class Role(StrEnum):
     UNLABELLED = "unlabelled"
 
 
+# A part of a batch: the patches of one set, or the mix of two that interpolation consistency adds.
+Part: TypeAlias = Role | Literal["mixed"]
+
+
 class Learner(nn.Module):
     def __init__(self, network: Network, pyramid: bool = False, auxiliaries: int = 0) -> None:
         super().__init__()
@@ -27,7 +33,7 @@ class Learner(nn.Module):
         self.auxiliary_decoders = nn.ModuleList(network.new_decoder() for _ in range(auxiliaries))
         self.auxiliary_heads = nn.ModuleList(network.new_head(0) for _ in range(auxiliaries))
 
-    def predict(self, images: dict[Role, Tensor]) -> "Pass":
+    def predict(self, images: Mapping[Part, Tensor]) -> "Pass":
         """One forward pass for all the sets together."""
         together = torch.cat(list(images.values()))
         with mixed_precision(together.device):
@@ -41,14 +47,14 @@ class Pass:
     """The outputs of one forward pass. Each head runs when it is first asked for."""
 
     learner: Learner
-    counts: dict[Role, int]
+    counts: dict[Part, int]
     size: torch.Size
     skips: list[Tensor]
     levels: list[Tensor]
-    _logits: dict[int, dict[Role, Tensor]] = field(default_factory=dict)
-    _predictions: dict[tuple[Role, int], Prediction] = field(default_factory=dict)
+    _logits: dict[int, dict[Part, Tensor]] = field(default_factory=dict)
+    _predictions: dict[tuple[Part, int], Prediction] = field(default_factory=dict)
 
-    def __call__(self, role: Role, scale: int = 0) -> Prediction:
+    def __call__(self, role: Part, scale: int = 0) -> Prediction:
         """At full size, whatever the scale that predicted it."""
         if scale not in self._logits:
             head = self.learner.coarse_heads[scale - 1] if scale else self.learner.network.head
@@ -58,23 +64,16 @@ class Pass:
             self._predictions[role, scale] = Prediction.of(upsample(self._logits[scale][role].float(), self.size))
         return self._predictions[role, scale]
 
-    def scales(self, role: Role) -> list[Prediction]:
+    def scales(self, role: Part) -> list[Prediction]:
         return [self(role, scale) for scale in range(1 + len(self.learner.coarse_heads))]
 
-    def by_role(self, batch: Tensor) -> dict[Role, Tensor]:
+    def by_role(self, batch: Tensor) -> dict[Part, Tensor]:
         return dict(zip(self.counts, batch.split(list(self.counts.values())), strict=True))
 
 
 def upsample(logits: Tensor, size: torch.Size) -> Tensor:
-    """Linear interpolation, as a matrix along each axis: on a CPU its gradient is far quicker that way."""
+    if logits.shape[2:] == size:
+        return logits
     if size[-1] == 1:
-        return upsample(logits[..., 0], size[:-1])[..., None]
-    for axis in range(-1, -1 - len(size), -1):
-        if (coarse := logits.shape[axis]) != size[axis]:
-            weights = nn.functional.interpolate(
-                torch.eye(coarse, device=logits.device)[None], size[axis], mode="linear"
-            )[0]
-            shape = list(logits.shape)
-            shape[axis] = size[axis]
-            logits = logits @ weights if axis == -1 else (weights.T @ logits.flatten(axis + 1)).view(shape)
-    return logits
+        return nn.functional.interpolate(logits[..., 0], size[:-1], mode="bilinear")[..., None]
+    return nn.functional.interpolate(logits, size, mode="trilinear")

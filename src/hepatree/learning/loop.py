@@ -11,7 +11,7 @@ import torch
 
 from hepatree.learning.run import History, Settings
 from hepatree.learning.trainer import Trainer
-from hepatree.progress import progress_bar, say
+from hepatree.progress import notify, progress_bar
 
 CHECKPOINT_EVERY_SECONDS = 60
 
@@ -24,7 +24,7 @@ def run_loop(trainer: Trainer, settings: Settings, history: History, save: Calla
 
     stopped = False
     with _deferred_stop() as stop, progress_bar("Training", quiet, done()) as show:
-        trainer.team.lead(save)
+        trainer.team.on_leader(save)
         saved_at = history.seconds
         while done() < 1 and not stopped:
             started = time.perf_counter()
@@ -38,11 +38,11 @@ def run_loop(trainer: Trainer, settings: Settings, history: History, save: Calla
             history.rows.append([history.seconds + seconds, *losses])
             show(min(done(), 1), f"step {history.steps}, loss {losses[0]:.3f}")
             if history.seconds - saved_at >= CHECKPOINT_EVERY_SECONDS:
-                trainer.team.lead(save)
+                trainer.team.on_leader(save)
                 saved_at = history.seconds
-        trainer.team.lead(save)
+        trainer.team.on_leader(save)
     if any(trainer.team.gather(stop.is_set())):
-        say(f"Stopped and saved after step {history.steps}. Run it again to go on; train takes --resume.", quiet)
+        notify(f"Stopped and saved after step {history.steps}. Run it again to go on; train takes --resume.", quiet)
         raise KeyboardInterrupt
 
 

@@ -1,7 +1,7 @@
 """Losses between a prediction and a target, hard or soft. Each is lowest where the two are equal.
 
 Tensors have shape (batch, classes, ...), class 0 is the background, and only the voxels of
-`inside` count.
+`inside` count. Means are over all the voxels, so a patch with little inside has little weight.
 """
 
 from collections.abc import Iterable
@@ -30,6 +30,12 @@ class Prediction:
     def probabilities(self) -> Tensor:
         return self.log_probabilities.exp()
 
+    @property
+    def hard_labels(self) -> Tensor:
+        """Vessel or not comes first, and the tree second: two trees that share a vessel must not lose it."""
+        probabilities = self.probabilities.detach()
+        return (probabilities[:, 0] < 0.5) * (1 + probabilities[:, 1:].max(dim=1).indices)
+
     def with_classes(self, classes: int) -> "Prediction":
         """Merge the trees for labels that do not tell them apart: such labels then say nothing about trees."""
         if classes == self.log_probabilities.shape[1]:
@@ -48,10 +54,10 @@ class Comparison:
 
     @cached_property
     def _weights(self) -> Tensor:
-        return self.inside / self.inside.sum().clamp(min=1)
+        return self.inside / self.inside.numel()
 
     @cached_property
-    def _surprise(self) -> Tensor:
+    def _negative_log_likelihood(self) -> Tensor:
         return (self.prediction.log_probabilities * (self.target * -self._weights[:, None])).sum(dim=1)
 
     @cached_property
@@ -63,12 +69,12 @@ class Comparison:
         return self._error[:, 0] * self.inside
 
     def cross_entropy(self) -> Tensor:
-        return self._surprise.sum()
+        return self._negative_log_likelihood.sum()
 
     def focal(self) -> Tensor:
         """γ = 2. The factor is the probability that is misplaced, which is 1 − p for a hard label."""
         misplaced = self._error.relu().sum(dim=1)
-        return (misplaced.square() * self._surprise).sum()
+        return (misplaced.square() * self._negative_log_likelihood).sum()
 
     def dice(self) -> Tensor:
         """1 − Dice of all vessels together, as |p − t| / (|p| + |t|), which also holds for soft targets."""

@@ -15,7 +15,7 @@ from hepatree.learning.terms.cross_consistency import PERTURBATIONS, cross_consi
 from hepatree.learning.terms.evidence import label_as_evidence
 from hepatree.learning.terms.pyramid import mixed_pyramid_consistency, pyramid_consistency
 from hepatree.learning.terms.supervised import supervised, supervised_at_all_scales, uncorrected, weighted_dice
-from hepatree.nets.network import Architecture, Family
+from hepatree.nets.architecture import Architecture, Family
 
 Term: TypeAlias = Callable[[Step], Tensor]
 Schedule: TypeAlias = Callable[[float], float]
@@ -59,7 +59,11 @@ class Method:
     architecture: Architecture | None = None  # A 2D network in place of the preset's.
     # The model is a mean of the trained weights and the starting ones, which count as this many clean cases,
     # but never for more than half.
-    start_weighs: float = 0
+    start_counts_as_cases: float = 0
+
+    @property
+    def mixes(self) -> bool:
+        return interpolation_consistency in self.terms
 
 
 def _mean_teacher(noisy_term: Term | None = None) -> Method:
@@ -96,7 +100,7 @@ METHODS = {
         {supervised: constant(1), label_as_evidence: after(0.1, 0.5)},
         Needs.WHATEVER_IS_GIVEN,
         Partner.TEACHER,
-        start_weighs=6,
+        start_counts_as_cases=6,
     ),
     "supervised": Method({supervised: constant(1)}),
     "huang": Method({weighted_dice: constant(1)}),

@@ -10,12 +10,12 @@ import torch
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
+from hepatree.geometry.resample import sample_at, voxel_indices
+from hepatree.geometry.voxels import Array
 from hepatree.learning.labels import LabelStore, soft_targets
 from hepatree.prepare.cache import DISTANCE_SCALE, OUTSIDE, PreparedCase
-from hepatree.prepare.resample import sample_at, voxel_indices
-from hepatree.prepare.views import Framing
-from hepatree.team import SOLO, Team
-from hepatree.volume import Array
+from hepatree.prepare.framing import Framing
+from hepatree.team import SINGLE_PROCESS, Team
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Batch:
     codes: Tensor  # See labels.py.
     distance: Tensor
     # Where each voxel came from, so that a correction can go back to the frame before augmentation.
+    # The index is negative beyond the liver.
     cases: list[int]
     flat_indices: Tensor
     pool: "Pool"
@@ -54,7 +55,7 @@ class Batch:
         """Every process applies the corrections of all, in the order of their ranks, so their labels stay alike."""
         changes = []
         for case, indices, old, new in zip(self.cases, self.flat_indices, self.codes, codes, strict=True):
-            changed = (old != new).flatten().nonzero()[:, 0]
+            changed = ((old != new) & (indices >= 0)).flatten().nonzero()[:, 0]
             if len(changed):
                 changes.append((case, indices.flatten()[changed].cpu().numpy(), new.flatten()[changed].cpu().numpy()))
         for change in chain(*self.pool.team.gather(changes)):
@@ -64,7 +65,7 @@ class Batch:
 class Pool:
     """The cases of one data set."""
 
-    def __init__(self, cases: list[PreparedCase], store: Path, team: Team = SOLO) -> None:
+    def __init__(self, cases: list[PreparedCase], store: Path, team: Team = SINGLE_PROCESS) -> None:
         self.cases, self.team = cases, team
         self.labels = LabelStore(cases, store / str(team.rank))
         self.classes = 3 if any(case.has_trees for case in cases) else 2
@@ -111,8 +112,12 @@ class Sampler:
         middle = (
             half + unwarp @ (case.centre - centre) + rng.uniform(-1, 1, 3) * self.augmentation.misplacement * spread
         )
-        image = self.framing.network_input(self._vary(images, rng), codes != OUTSIDE, middle, spread)
-        return image, codes, pick(case.load("distance")) / DISTANCE_SCALE, in_case
+        inside = codes != OUTSIDE
+        image = self.framing.network_input(self._vary(images, rng), inside, middle, spread)
+        if self.framing.in_slices:
+            # The papers' losses count the whole slice, and what is masked out is background.
+            codes = codes * inside
+        return image, codes, pick(case.load("distance")) / DISTANCE_SCALE, in_case.masked_fill_(~inside, -1)
 
     def _place_block(self, case: PreparedCase, shape: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """A centre, half the time near a labelled voxel, and the warp from offsets in the patch to those in the case.

@@ -12,7 +12,8 @@ from hepatree.learning.methods import METHODS, Method, Needs
 from hepatree.learning.presets import PRESETS, Preset
 from hepatree.learning.run import Settings
 from hepatree.nets.model import Model, bundled_model
-from hepatree.prepare.views import PAPER_CHANNELS, Target
+from hepatree.prepare.framing import Target
+from hepatree.prepare.slice_framing import PAPER_CHANNELS, SliceFraming
 
 SCRATCH, BUNDLED, OTHER_MODEL = "scratch", "bundled", "model"
 # Weights that are good already should move less.
@@ -44,7 +45,7 @@ def new_settings(asked: dict[str, Any]) -> Settings:
         settings = replace(settings, start=BUNDLED)
     return replace(
         settings,
-        channels=settings.channels or preset.framing.paper_channels,
+        channels=settings.channels or (SliceFraming.paper_channels if preset.framing.in_slices else None),
         steps=None if settings.minutes else settings.steps or preset.steps,
     )
 
@@ -70,7 +71,7 @@ class Plan:
         rate = preset.optimisation.rate * (1 if settings.start == SCRATCH else _FINE_TUNING_RATE)
         return replace(
             preset,
-            framing=replace(preset.framing, paper_channels=settings.channels),
+            framing=SliceFraming(settings.channels) if settings.channels else preset.framing,
             architecture=METHODS[settings.method].architecture or preset.architecture,
             optimisation=replace(preset.optimisation, rate=rate),
         )
@@ -89,7 +90,7 @@ class Plan:
             usable = [Role.CLEAN]
         used = {role: data_set for role, data_set in given.items() if role in usable}
         if len(used) == 1 and method.needs is Needs.WHATEVER_IS_GIVEN:
-            method = replace(METHODS["supervised"], start_weighs=method.start_weighs)
+            method = replace(METHODS["supervised"], start_counts_as_cases=method.start_counts_as_cases)
         return cls(method, preset, used, [role for role in given if role not in used])
 
     def reads_labels(self, role: Role) -> bool:

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 from hepatree.learning.optimiser import Optimisation, Optimiser
 from hepatree.learning.patches import Augmentation
-from hepatree.nets.network import Architecture, Family
-from hepatree.prepare.views import PAPER_SLICE, Framing, Target
+from hepatree.nets.architecture import Architecture, Family
+from hepatree.prepare.body_framing import BodyFraming
+from hepatree.prepare.framing import Framing
+from hepatree.prepare.liver_framing import LiverFraming
+from hepatree.prepare.slice_framing import PAPER_SLICE, SliceFraming
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Preset:
 
 PRESETS = {
     "fast": Preset(
-        Framing(Target.VESSELS, spacing_mm=1.25),
+        LiverFraming(spacing_mm=1.25),
         Architecture(widths=(32, 48, 64, 96), places=3),
         patch=(48, 48, 48),
         batch=4,
@@ -42,7 +45,7 @@ PRESETS = {
         two_trees=True,
     ),
     "paper": Preset(
-        Framing(Target.VESSELS, paper_channels="c"),
+        SliceFraming(paper_channels="c"),
         Architecture(widths=(16, 32, 64, 128, 256), family=Family.PLAIN),
         patch=(PAPER_SLICE, PAPER_SLICE, 1),
         batch=4,
@@ -51,7 +54,7 @@ PRESETS = {
         steps=40_000,
     ),
     "liver": Preset(
-        Framing(Target.LIVER, spacing_mm=3.0),
+        BodyFraming(spacing_mm=3.0),
         Architecture(widths=(24, 48, 64, 96)),
         patch=(96, 80, 64),
         batch=2,

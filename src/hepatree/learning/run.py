@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from hepatree.errors import InputError
-from hepatree.io.files import atomic
+from hepatree.geometry.voxels import Array
+from hepatree.io.files import atomic_file
 from hepatree.nets.tensor_file import read_tensors, write_tensors
-from hepatree.volume import Array
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 SETTINGS_FILE = "settings.json"
@@ -56,7 +56,7 @@ class History:
         return dict(zip(self.terms, np.array(self.rows).reshape(-1, len(self.terms) + 1).T[1:], strict=True))
 
     def write_csv(self, path: Path) -> None:
-        with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+        with atomic_file(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
             table = csv.writer(file)
             table.writerow(["step", "seconds", *self.terms])
             for step, row in enumerate(self.rows, start=1):
@@ -66,17 +66,15 @@ class History:
 @dataclass(frozen=True)
 class Checkpoint:
     settings: Settings
-    data: dict[str, list[str]]  # The digests of the prepared cases, by role.
+    inputs: dict[str, list[str]]  # The digests of the cases' volumes, by role.
     classes: int
     history: History
     state: dict[str, Tensor]
-    inputs: dict[str, list[str]] | None = None  # Those of the cases' volumes. Version 0.1 did not store them.
 
     def save(self, run: Path) -> None:
         tensors = {**self.state, "history": torch.tensor(self.history.rows, dtype=torch.float64)}
         about: dict[str, Any] = {
             "settings": asdict(self.settings),
-            "data": self.data,
             "inputs": self.inputs,
             "classes": self.classes,
             "terms": self.history.terms,
@@ -88,5 +86,7 @@ class Checkpoint:
         if not (run / CHECKPOINT_FILE).exists():
             raise InputError(f"{run}: there is no {CHECKPOINT_FILE} to resume from. Leave out --resume to start a run")
         state, about = read_tensors(run / CHECKPOINT_FILE, "checkpoint")
+        if not about.get("inputs"):
+            raise InputError(f"{run}: hepatree 0.1 stopped this run. Finish it with version 0.1 or 0.2, or start anew")
         history = History(about["terms"], state.pop("history").tolist())
-        return cls(Settings(**about["settings"]), about["data"], about["classes"], history, state, about.get("inputs"))
+        return cls(Settings(**about["settings"]), about["inputs"], about["classes"], history, state)

@@ -1,13 +1,13 @@
 """One training step's batches and predictions. Each forward pass runs once, when a term first asks for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hepatree.learning.learner import Learner, Pass, Role
+from hepatree.learning.learner import Learner, Part, Pass, Role
 from hepatree.learning.losses import Comparison, Prediction
 from hepatree.learning.patches import Batch
 
@@ -22,28 +22,40 @@ class Step:
     partner_learner: Learner | None
     image_channels: int  # The channels after these are geometry, which noise would not be a perturbation of.
     rng: np.random.Generator
+    has_twin: bool = False  # Otherwise a partner is a teacher.
+    mixes: bool = False
+    _judgements: dict[Role, Pass] = field(default_factory=dict)
 
     @property
     def unsupervised(self) -> list[Role]:
         """The sets whose scans feed the consistency terms."""
         return [role for role in self.batches if role is not Role.CLEAN]
 
-    @property
-    def has_twin(self) -> bool:
-        return self.partner_learner is not None and self.partner_learner.training
-
     @cached_property
     def student(self) -> Pass:
-        return self.student_learner.predict({role: batch.image for role, batch in self.batches.items()})
+        images: dict[Part, Tensor] = {role: batch.image for role, batch in self.batches.items()}
+        if self.mixes:
+            # In a pass of its own, the one mixed patch would skew batch norm.
+            images["mixed"] = self.mix([self.batches[role].image for role in self.unsupervised])
+        return self.student_learner.predict(images)
 
     @cached_property
     def partner(self) -> Pass:
         """A twin sees what the student sees. A teacher sees it with noise, and has no gradient."""
         assert self.partner_learner is not None
-        images = {role: batch.image for role, batch in self.batches.items()}
+        images: dict[Part, Tensor] = {role: batch.image for role, batch in self.batches.items()}
         if not self.has_twin:
             images = {role: self._perturbed(image) for role, image in images.items()}
         return self.partner_learner.predict(images)
+
+    def judge(self, role: Role) -> Pass:
+        """The partner's pass over one set without the noise, which can be as strong as a vessel's contrast."""
+        if self.has_twin:
+            return self.partner
+        assert self.partner_learner is not None
+        if role not in self._judgements:
+            self._judgements[role] = self.partner_learner.predict({role: self.batches[role].image})
+        return self._judgements[role]
 
     def compare(self, prediction: Prediction, role: Role) -> Comparison:
         """A prediction beside that set's labels, as they are."""
@@ -64,10 +76,9 @@ class Step:
         first, second = torch.cat([self.batches[role].inside for role in self.unsupervised]).chunk(2)
         return first * second
 
-    @cached_property
+    @property
     def student_on_mix(self) -> list[Prediction]:
-        mixed = self.mix([self.batches[role].image for role in self.unsupervised])
-        return self.student_learner.predict({Role.UNLABELLED: mixed}).scales(Role.UNLABELLED)
+        return self.student.scales("mixed")
 
     def _perturbed(self, image: Tensor) -> Tensor:
         image = image.clone()

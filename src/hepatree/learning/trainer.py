@@ -47,12 +47,13 @@ class Trainer:
         self.classes, self.team = classes, pools[Role.CLEAN].team
         torch.manual_seed(seed)
         self.student = self._new_learner(start)
-        self.start = deepcopy(self.student.network) if method.start_weighs and not from_scratch else None
+        self.start = deepcopy(self.student.network) if method.start_counts_as_cases and not from_scratch else None
         self.partner: Learner | None = None
         if method.partner is Partner.TWIN:
             self.partner = self._new_learner(start)
         elif method.partner is Partner.TEACHER:
-            self.partner = deepcopy(self.student).eval().requires_grad_(False)
+            # It stays in training mode, as the authors' does, so batch norm takes each batch's own statistics.
+            self.partner = deepcopy(self.student).requires_grad_(False)
         trained = [self.student, *([self.partner] if self.partner and method.partner is Partner.TWIN else [])]
         self.objective: nn.Module = _Objective(trained)
         self.optimisers = preset.optimisation.make(list(self.objective.parameters()))
@@ -74,8 +75,9 @@ class Trainer:
         torch.manual_seed(int(rng.integers(2**62)))
         count = self.preset.batch // min(len(self.pools), 2)
         batches = {role: self.sampler.draw(pool, count, rng) for role, pool in self.pools.items()}
-        image_channels = self.preset.framing.channels if self.preset.framing.in_slices else 1
-        return Step(batches, self.student, self.partner, image_channels, rng)
+        image_channels = self.preset.framing.image_channels
+        has_twin = self.method.partner is Partner.TWIN
+        return Step(batches, self.student, self.partner, image_channels, rng, has_twin, self.method.mixes)
 
     def step(self, number: int, done: float) -> Tensor:
         """Take step `number`, a share `done` into the run. Returns each term's loss, NaN if it is switched off."""
@@ -89,10 +91,11 @@ class Trainer:
                 group["lr"] = self.preset.optimisation.rate_at(done)
             optimiser.step()
             optimiser.zero_grad()
-        # Batch norm's statistics come from each process's own batch, and the teachers follow them.
-        self.team.average([buffer for buffer in self.objective.buffers() if buffer.is_floating_point()])
+        # Batch norm's statistics come from each process's own batch.
+        buffers = [*self.student.buffers(), *(self.partner.buffers() if self.partner else [])]
+        self.team.average([buffer for buffer in buffers if buffer.is_floating_point()])
         if self.partner and self.method.partner is Partner.TEACHER:
-            follow(self.partner, self.student, decay=min(TEACHER_DECAY, 1 - 1 / (number + 1)))
+            update_moving_average(self.partner, self.student, decay=min(TEACHER_DECAY, 1 - 1 / (number + 1)))
         off = torch.full((), torch.nan, device=self.device)
         return torch.stack([losses.get(term, off).detach() for term in weights])
 
@@ -101,7 +104,9 @@ class Trainer:
         network = deepcopy(self.student.network)
         if self.start is not None:
             cases = len(self.pools[Role.CLEAN].cases)
-            follow(network, self.start, decay=max(cases / (cases + self.method.start_weighs), 0.5))
+            update_moving_average(
+                network, self.start, decay=max(cases / (cases + self.method.start_counts_as_cases), 0.5)
+            )
         return network.cpu().eval()
 
     def state_dict(self) -> dict[str, Tensor]:
@@ -129,10 +134,6 @@ class Trainer:
 
 
 @torch.no_grad()
-def follow(teacher: nn.Module, student: nn.Module, decay: float) -> None:
-    """Move the teacher's weights, and its batch-norm statistics too, towards the student's."""
-    for own, other in zip(teacher.state_dict().values(), student.state_dict().values(), strict=True):
-        if own.is_floating_point():
-            own.lerp_(other, 1 - decay)
-        else:
-            own.copy_(other)
+def update_moving_average(average: nn.Module, latest: nn.Module, decay: float) -> None:
+    for own, other in zip(average.parameters(), latest.parameters(), strict=True):
+        own.lerp_(other, 1 - decay)

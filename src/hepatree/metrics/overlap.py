@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepatree.anatomy.skeleton import thin
-from hepatree.volume import Array, voxels_of
+from hepatree.geometry.skeleton import thin
+from hepatree.geometry.voxels import Array, voxels_of
 
 
 class Overlap(NamedTuple):

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from hepatree.volume import Array
+from hepatree.geometry.voxels import Array
+from hepatree.structures import TREES
 
 METRICS = ("dice", "precision", "recall", "cldice", "asd_mm", "hd95_mm", "hd_mm")
+TREE_METRICS = (*(f"{tree}_dice" for tree in TREES), "right_tree")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Standing:
     difference: float  # In Dice, from the first method.
     interval: tuple[float, float]  # Its paired 95% t interval.
     steps: float
+    trees: dict[str, float]  # The means of TREE_METRICS, or NaN where either side does not tell the trees apart.
 
 
 def standings(records: Sequence[dict[str, Any]]) -> list[Standing]:
@@ -47,9 +50,18 @@ def standings(records: Sequence[dict[str, Any]]) -> list[Standing]:
                 middle,
                 (middle - reach, middle + reach),
                 float(np.mean([record["steps"] for record in own])),
+                {
+                    metric: float(_means(list(map(_of_trees, own)), metric, "case", cases).mean())
+                    for metric in TREE_METRICS
+                },
             )
         )
     return rows
+
+
+def _of_trees(record: dict[str, Any]) -> dict[str, Any]:
+    dice = {f"{tree}_dice": record[tree]["dice"] for tree in TREES if tree in record}
+    return dict.fromkeys(TREE_METRICS, math.nan) | record | dice
 
 
 def _means(records: list[dict[str, Any]], metric: str, key: str, groups: list[Any]) -> Array:

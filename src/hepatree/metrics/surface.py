@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepatree.anatomy.branches import point_index
-from hepatree.anatomy.skeleton import OFFSETS, Lattice
-from hepatree.volume import Array, Grid, voxels_of
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.skeleton import OFFSETS, VoxelSet
+from hepatree.geometry.voxels import Array, point_index, voxels_of
 
 
 class SurfaceDistances(NamedTuple):
@@ -31,15 +31,15 @@ def surface_distances(found: Array, reference: Array, grid: Grid) -> SurfaceDist
 
 def _distances(grid: Grid, source: Array, target: Array) -> Array:
     """From each voxel of one surface to the other. Most lie on it or right beside it, and need no search."""
-    lattice = Lattice(np.concatenate([source, target]))
-    present = np.zeros(lattice.size, dtype=bool)
-    present[lattice.positions[len(source) :]] = True
+    voxel_set = VoxelSet(np.concatenate([source, target]))
+    present = np.zeros(voxel_set.size, dtype=bool)
+    present[voxel_set.positions[len(source) :]] = True
     lengths = np.linalg.norm(OFFSETS @ grid.affine[:3, :3].T, axis=1)
     # Whatever is not a neighbour lies at least this far away.
     reach = 2 / np.linalg.norm(np.linalg.inv(grid.affine[:3, :3]), axis=1).max()
     distances, left = np.empty(len(source)), np.arange(len(source))
     for offset in lengths.argsort()[: np.count_nonzero(lengths <= reach)]:
-        touches = present.take(lattice.positions.take(left) + lattice.neighbour_steps[offset])
+        touches = present.take(voxel_set.positions.take(left) + voxel_set.neighbour_steps[offset])
         distances[left[touches]], left = lengths[offset], left[~touches]
     distances[left] = point_index(grid.to_mm(target)).query(grid.to_mm(source[left]))[0]
     return distances
@@ -48,4 +48,4 @@ def _distances(grid: Grid, source: Array, target: Array) -> Array:
 def surface_voxels(mask: Array) -> Array:
     """The voxels with a face that touches the background or the volume's edge."""
     voxels = voxels_of(mask)
-    return voxels[Lattice(voxels).on_surface()] if len(voxels) else voxels
+    return voxels[VoxelSet(voxels).on_surface()] if len(voxels) else voxels

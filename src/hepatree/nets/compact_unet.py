@@ -10,16 +10,15 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from hepatree.nets.network import Architecture, Network
+from hepatree.nets.network import Network
 
 # Vessels fill a few percent of a liver. Starting there saves the steps that would learn it.
 _BACKGROUND_BIAS = 3.0
 
 
-def build(architecture: Architecture, channels: int, classes: int) -> Network:
-    widths = architecture.widths
+def build(widths: tuple[int, ...], channels: int, classes: int, places: int) -> Network:
     return Network(
-        Encoder(channels - architecture.places, architecture.places, widths),
+        Encoder(channels - places, places, widths),
         lambda: Decoder(widths),
         lambda level: Expand(widths[level], classes, bias=_BACKGROUND_BIAS * (torch.arange(classes) == 0)),
     )

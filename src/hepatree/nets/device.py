@@ -7,13 +7,13 @@ from hepatree.errors import InputError
 
 def choose_device(name: str | None = None) -> torch.device:
     """The named device, or else CUDA where there is one."""
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
     known = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
     known += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if name not in known:
         raise InputError(f"this machine has no device {name!r}. It has: {', '.join(known)}")
-    return torch.device(name)
+    # Each thread has its own current GPU, so "cuda" alone would send worker threads to the first.
+    return torch.device("cuda", torch.cuda.current_device()) if name == "cuda" else torch.device(name)
 
 
 def fastest_dtype(device: torch.device) -> torch.dtype:

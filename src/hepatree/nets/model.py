@@ -5,7 +5,6 @@ import math
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from functools import cache
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,15 @@ from torch import Tensor
 
 from hepatree.errors import InputError
 from hepatree.io.files import PathLike
+from hepatree.nets.architecture import Architecture
 from hepatree.nets.device import fastest_dtype
-from hepatree.nets.network import Architecture, Network
+from hepatree.nets.network import Network
+from hepatree.nets.slices import predict_slices
 from hepatree.nets.tensor_file import read_tensors, write_tensors
-from hepatree.prepare.views import PAPER_SLICE, Framing, Target, View
+from hepatree.prepare.framing import Framing, Target, View
+from hepatree.prepare.stored_framings import framing_from_json
 
 MODEL_FILE = "model.safetensors"
-
-_SLICES_AT_ONCE = 4
-_TILE_OVERLAP = 32
 
 
 @dataclass(eq=False)
@@ -49,7 +48,7 @@ class Model:
             path /= MODEL_FILE
         weights, about = read_tensors(path, "model")
         try:
-            architecture, framing = Architecture.from_json(about["architecture"]), Framing.from_json(about["framing"])
+            architecture, framing = Architecture.from_json(about["architecture"]), framing_from_json(about["framing"])
             with torch.random.fork_rng([]):
                 network = architecture.build(framing.channels, about["classes"]).eval()
             network.load_state_dict(weights)
@@ -64,7 +63,7 @@ class Model:
     def save(self, path: PathLike) -> None:
         about = {
             "architecture": asdict(self.architecture),
-            "framing": asdict(self.framing),
+            "framing": self.framing.as_json(),
             "classes": self.classes,
             "threshold": self.threshold,
             "name": self.name,
@@ -78,7 +77,12 @@ class Model:
         return hashlib.sha256(weights.numpy().tobytes()).hexdigest()[:16]
 
     @property
-    def threshold_odds(self) -> float:
+    def scans(self) -> list[str]:
+        """The digests of the scans that it learned from, as far as they are known."""
+        return list(self.training.get("scans", []))
+
+    @property
+    def threshold_log_odds(self) -> float:
         return math.log(self.threshold / (1 - self.threshold))
 
     def frozen(self, device: torch.device) -> Network:
@@ -99,20 +103,8 @@ class Model:
             if not self.framing.in_slices:
                 logits: Tensor = network(image)[0]
                 return logits
-            total = torch.zeros((self.classes, *view.grid.shape), device=device)
-            count = torch.zeros((*view.grid.shape[:2], 1), device=device)
-            for x, y in product(*map(_tiles, view.grid.shape[:2])):
-                slices = image[0, :, x, y].movedim(-1, 0)[..., None]
-                total[:, x, y] += torch.cat([network(some) for some in slices.split(_SLICES_AT_ONCE)])[..., 0].movedim(
-                    0, -1
-                )
-                count[x, y] += 1
-            return total / count
-
-
-def _tiles(size: int) -> list[slice]:
-    count = 1 + math.ceil((size - PAPER_SLICE) / (PAPER_SLICE - _TILE_OVERLAP))
-    return [slice(start, start + PAPER_SLICE) for start in np.linspace(0, size - PAPER_SLICE, count).astype(int)]
+            liver_slices = torch.from_numpy(np.flatnonzero(view.inside.any(axis=(0, 1))))
+            return predict_slices(network, image[0], liver_slices, self.classes)
 
 
 @cache

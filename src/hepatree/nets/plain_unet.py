@@ -1,35 +1,21 @@
 """The 2D U-Net of the two papers."""
 
 from itertools import pairwise
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hepatree.nets.network import Architecture, Network
+from hepatree.nets.network import Network
 
 _DROPOUT = (0.05, 0.1, 0.2, 0.3, 0.5)
 
 
-def build(architecture: Architecture, channels: int, classes: int) -> Network:
-    widths = architecture.widths
+def build(widths: tuple[int, ...], channels: int, classes: int) -> Network:
     return Network(
         Encoder(channels, widths),
         lambda: Decoder(widths),
         lambda level: nn.Sequential(nn.Conv2d(widths[level], classes, 3, padding=1), nn.Unflatten(-1, (-1, 1))),
     )
-
-
-class Dropout(nn.Dropout):
-    """On a CPU, torch takes longer to draw the mask than to run the convolutions beside it. NumPy's bits are quick."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and self.p and input.is_cpu):
-            return super().forward(input)
-        bits = np.random.SFC64(int(torch.randint(1 << 62, ()))).random_raw(input.numel() // 4 + 1).view(np.uint16)
-        kept = torch.from_numpy((bits[: input.numel()] >= round(self.p * 0x10000)).view(np.uint8))
-        return input * kept.to(input.dtype).mul_(1 / (1 - self.p)).view(input.movedim(1, -1).shape).movedim(-1, 1)
 
 
 class Block(nn.Sequential):
@@ -38,21 +24,7 @@ class Block(nn.Sequential):
             [nn.Conv2d(width, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.LeakyReLU(inplace=True)]
             for width in (inputs, outputs)
         )
-        super().__init__(*first, Dropout(dropout), *second)
-
-    def forward(self, input: Tensor) -> Tensor:
-        if self.training:
-            for layer in self:
-                input = layer(input)
-            return input
-        # With fixed statistics, the normalisation folds into the convolution's weights.
-        layers: list[Any] = list(self)
-        for convolution, norm, activation in (layers[:3], layers[4:]):
-            scale = norm.weight.float() * (norm.running_var.float() + norm.eps).rsqrt()
-            weight = convolution.weight * scale[:, None, None, None]
-            bias = (convolution.bias.float() - norm.running_mean) * scale + norm.bias
-            input = activation(nn.functional.conv2d(input, weight.to(input.dtype), bias.to(input.dtype), padding=1))
-        return input
+        super().__init__(*first, nn.Dropout(dropout), *second)
 
 
 class Encoder(nn.Module):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from hepatree.errors import InputError
-from hepatree.nets.network import Architecture, Network
+from hepatree.nets.network import Network
 
 _PATCH = 4
 # The original's 7 suits images of 224. This divides every level of a slice of 320.
@@ -15,10 +15,9 @@ _WINDOW = 10
 _WIDTH_PER_HEAD = 32
 
 
-def build(architecture: Architecture, channels: int, classes: int) -> Network:
+def build(widths: tuple[int, ...], channels: int, classes: int) -> Network:
     if not (find_spec("monai") and find_spec("einops")):
         raise InputError('Swin-Unet needs the swin extra. In the checkout, run: pip install ".[swin]"')
-    widths = architecture.widths
     return Network(
         Encoder(channels, widths),
         lambda: Decoder(widths),

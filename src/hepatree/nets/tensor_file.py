@@ -11,9 +11,9 @@ from torch import Tensor
 
 from hepatree import __version__
 from hepatree.errors import InputError
-from hepatree.io.files import atomic
+from hepatree.io.files import atomic_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:
@@ -23,7 +23,7 @@ def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], descript
         "hepatree_version": __version__,
         "description": json.dumps(description),
     }
-    with atomic(path) as partial:
+    with atomic_file(path) as partial:
         partial.write_bytes(save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, metadata))
 
 
@@ -35,10 +35,10 @@ def read_tensors(path: Path, kind: str) -> tuple[dict[str, Tensor], dict[str, An
             metadata = file.metadata() or {}
             if metadata.get("kind") != kind:
                 raise InputError(f"{path}: this is not a hepatree {kind}")
-            if metadata.get("format_version") != str(FORMAT_VERSION):
+            if metadata.get("format_version") not in [str(n) for n in range(1, FORMAT_VERSION + 1)]:
                 raise InputError(
                     f"{path}: it has format version {metadata.get('format_version')}, and this hepatree reads "
-                    f"version {FORMAT_VERSION}. Upgrade hepatree"
+                    f"versions up to {FORMAT_VERSION}. Upgrade hepatree"
                 )
             names = file.keys()
             return {name: file.get_tensor(name).clone() for name in names}, json.loads(metadata["description"])

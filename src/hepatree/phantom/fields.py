@@ -4,8 +4,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from hepatree.prepare.resample import resample
-from hepatree.volume import Array, Box, Grid, Volume
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.resample import resample
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, Box
 
 
 def smooth_noise(grid: Grid, scale_mm: float, rng: np.random.Generator) -> Array:

@@ -4,8 +4,9 @@ from enum import Enum, auto
 
 import numpy as np
 
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.voxels import Array, Box
 from hepatree.phantom.fields import cover, lump, smooth_noise
-from hepatree.volume import Array, Box, Grid
 
 
 class Lesion(Enum):

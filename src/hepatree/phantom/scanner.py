@@ -5,12 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.resample import resample
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
 from hepatree.phantom.look import Look
 from hepatree.phantom.shape import LiverShape, generate_mask
 from hepatree.phantom.tissue import build_tissue
 from hepatree.phantom.trees import grow_trees
-from hepatree.prepare.resample import resample
-from hepatree.volume import HEPATIC, PORTAL, Array, Grid, Volume
+from hepatree.structures import HEPATIC, PORTAL
 
 # A thin vessel never fills half of a thick slice, yet it shows there and would be outlined.
 _LABEL_SHARE_BY_SLICE_MM = ((1.0, 5.0), (0.5, 0.33))

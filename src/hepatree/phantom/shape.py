@@ -7,10 +7,12 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from hepatree.errors import InputError
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.resample import resample
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, bounding_box, moments, voxels_of
 from hepatree.phantom.fields import depth_mm, ellipsoid, smooth_noise, value_at
-from hepatree.prepare.resample import resample
-from hepatree.prepare.views import check_liver_size, moments
-from hepatree.volume import Array, Grid, Volume, bounding_box, voxels_of
+from hepatree.prepare.liver_checks import check_liver_size
 
 _SPACING_MM = 2.5
 _MARGIN_MM = 20

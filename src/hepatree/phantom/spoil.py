@@ -6,8 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from hepatree.anatomy.branches import BranchGraph
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, voxels_of
 from hepatree.phantom.fields import lump
-from hepatree.volume import Array, Grid, Volume, voxels_of
 
 
 @dataclass(frozen=True)

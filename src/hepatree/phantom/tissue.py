@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.resample import resample
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, Box
 from hepatree.phantom import trunks
 from hepatree.phantom.fields import cover, draw_tubes, ellipsoid, lump, smooth_noise
 from hepatree.phantom.lesions import Lesion, draw_kind, draw_radius_mm, paint_lesion
 from hepatree.phantom.look import Look
 from hepatree.phantom.shape import LiverShape
 from hepatree.phantom.trees import Tree
-from hepatree.prepare.resample import resample
-from hepatree.volume import Array, Box, Grid, Volume
 
 FINE_MM = 1.0
 _MARGIN_MM = 9

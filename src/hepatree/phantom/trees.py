@@ -6,9 +6,9 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial import KDTree
 
+from hepatree.geometry.voxels import Array
 from hepatree.phantom import trunks
 from hepatree.phantom.shape import LiverShape
-from hepatree.volume import Array
 
 _STEP_MM = 2.0
 _ML_PER_TWIG = 4.0

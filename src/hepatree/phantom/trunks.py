@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from hepatree.geometry.voxels import Array
 from hepatree.phantom.shape import LiverShape
-from hepatree.volume import Array
 
 Place: TypeAlias = tuple[float, float, float]
 

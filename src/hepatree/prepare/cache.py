@@ -1,6 +1,5 @@
 """Prepared cases on disk. Training maps them a patch at a time, so memory does not grow with their number."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +8,14 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
-from hepatree.anatomy.branches import point_index
-from hepatree.anatomy.skeleton import Lattice
 from hepatree.errors import InputError
-from hepatree.io.files import atomic, write_json
-from hepatree.prepare.resample import resample
-from hepatree.prepare.views import View
-from hepatree.volume import HEPATIC, Array, Volume, voxels_of
+from hepatree.geometry.resample import resample
+from hepatree.geometry.skeleton import VoxelSet
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, point_index, voxels_of
+from hepatree.io.files import atomic_file, write_json
+from hepatree.prepare.framing import View
+from hepatree.structures import HEPATIC
 
 OUTSIDE = 255
 DISTANCE_SCALE = 127
@@ -31,8 +31,8 @@ class PreparedCase:
     spread: list[float]
     has_marks: bool
     has_trees: bool
-    digest: str  # Of the prepared arrays. Their rounding varies with the CPU and the number of threads.
-    inputs: str  # A digest of the volumes that they were made from.
+    inputs: str  # A digest of the volumes that it was made from.
+    scan: str  # A digest of the CT alone.
 
     @classmethod
     def open(cls, folder: Path) -> "PreparedCase | None":
@@ -47,13 +47,13 @@ class PreparedCase:
 
 
 def store_case(
-    view: View, labels: Volume | None, folder: Path, in_slices: bool = False, inputs: str = ""
+    view: View, labels: Volume | None, folder: Path, in_slices: bool = False, inputs: str = "", scan: str = ""
 ) -> PreparedCase:
     """Write a view and its labels, which are OUTSIDE where they do not count."""
     classes = np.zeros(view.grid.shape, np.uint8) if labels is None else _classes_on(view, labels)
     marked = classes > 0
     if in_slices:
-        planes = (np.split(each, each.shape[2], axis=2) for each in (marked, view.inside))
+        planes = (np.split(each, each.shape[2], axis=2) for each in (marked, np.ones_like(marked)))
         distance = np.concatenate(list(map(signed_distance, *planes)), axis=2)
     else:
         distance = signed_distance(marked, view.inside)
@@ -64,19 +64,16 @@ def store_case(
         "marked": _some_voxels(marked if marked.any() else view.inside),
         "anywhere": _some_voxels(view.inside),
     }
-    digest = hashlib.sha256()
     for part, array in parts.items():
-        array = np.ascontiguousarray(array)
-        digest.update(array.data)
-        with atomic(folder / f"{part}.npy") as partial:
-            np.save(partial, array)
+        with atomic_file(folder / f"{part}.npy") as partial:
+            np.save(partial, np.ascontiguousarray(array))
     facts = {
         "centre": view.centre.tolist(),
         "spread": view.spread.tolist(),
         "has_marks": bool(marked.any()),
         "has_trees": labels is not None and bool(labels.data.max() == HEPATIC),
-        "digest": digest.hexdigest(),
         "inputs": inputs,
+        "scan": scan,
     }
     write_json(facts, folder / "case.json")
     return PreparedCase(folder, **facts)
@@ -97,8 +94,8 @@ def signed_distance(marked: Array, inside: Array) -> Array:
     outward = np.asarray(ndimage.distance_transform_edt(~marked.squeeze())).reshape(marked.shape)
     # The marked voxels are few, so asking for each is quicker than a second transform.
     voxels, inward = voxels_of(marked), np.zeros(marked.shape)
-    coat = Lattice(voxels).coat()
-    inward[tuple(voxels.T)] = point_index(coat[((coat >= 0) & (coat < marked.shape)).all(axis=1)]).query(voxels)[0]
+    shell = VoxelSet(voxels).outer_shell()
+    inward[tuple(voxels.T)] = point_index(shell[((shell >= 0) & (shell < marked.shape)).all(axis=1)]).query(voxels)[0]
     return np.asarray((outward / outward[inside].max() - inward / inward.max()).clip(-1, 1))
 
 

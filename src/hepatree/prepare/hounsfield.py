@@ -3,7 +3,8 @@
 import numpy as np
 
 from hepatree.errors import InputError
-from hepatree.volume import Array, Volume
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
 
 _SAMPLE_VOXELS = 100_000
 # Every abdomen has fat or air below this, even in an export clipped to a soft-tissue window.

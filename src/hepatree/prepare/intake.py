@@ -5,35 +5,37 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from hepatree import __version__
-from hepatree.errors import Problems, about
+from hepatree.errors import Problems, naming
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.volume import Volume, volume_digest
+from hepatree.geometry.voxels import memory_order
 from hepatree.io.datasets import Case, read_case
 from hepatree.io.identity import source_identity
 from hepatree.io.volumes import name_of, notes_on
 from hepatree.prepare.cache import PreparedCase, store_case
+from hepatree.prepare.framing import Framing, Target
 from hepatree.prepare.hounsfield import check_hounsfield
-from hepatree.prepare.views import Framing, Target
-from hepatree.progress import say, track
+from hepatree.progress import notify, track
+from hepatree.structures import LIVER, VESSELS
 from hepatree.team import Team
-from hepatree.volume import Grid, Volume, memory_order
 
 # Each holds a whole scan.
 _BYTES_PER_WORKER = 2 << 30
 
 
 @dataclass(frozen=True)
-class Intake:
+class CasePreparer:
     framing: Framing
     two_trees: bool
     cache: Path
     find_liver: Callable[[Volume], Volume]
-    one_at_a_time: bool = False
 
     def prepare_all(self, cases: list[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
         """All that is wrong with any of them is raised at once."""
@@ -41,7 +43,7 @@ class Intake:
 
     def _prepare_share(self, cases: Sequence[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
         prepared, problems, cores = [], Problems(), torch.get_num_threads()
-        count = 1 if self.one_at_a_time else max(min(cores, len(cases), _room_for_workers()), 1)
+        count = max(min(cores, len(cases), _room_for_workers()), 1)
         # Each worker has its share of the cores, or torch would start a thread for every core in each.
         workers = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(cores // count,))
         try:
@@ -57,24 +59,27 @@ class Intake:
     def _prepare(self, case: Case, labelled: bool) -> PreparedCase:
         sources = [source_identity(source) for source in (case.ct, case.liver, case.vessels if labelled else None)]
         key = json.dumps(
-            [__version__, asdict(self.framing), self.two_trees, sources, sorted((case.meanings or {}).items())]
+            [__version__, self.framing.as_json(), self.two_trees, sources, sorted((case.meanings or {}).items())]
         )
         folder = self.cache / hashlib.sha256(key.encode()).hexdigest()[:24]
         if cached := PreparedCase.open(folder):
             return cached
         finds_livers = self.framing.target is Target.LIVER
-        ct, liver, vessels = read_case(case, labelled and not finds_livers, needs_liver=finds_livers)
+        ct, masks = read_case(case, [self.framing.target] if labelled else [])
+        liver, vessels = masks.get(LIVER), masks.get(VESSELS)
         for note in notes_on(ct.grid):
-            say(f"{case.ct}: {note}")
-        with about(name_of(case.ct or "", f"case {case.name}")):
+            notify(f"{case.ct}: {note}")
+        with naming(name_of(case.ct or "", f"case {case.name}")):
             check_hounsfield(ct)
-            given = [each for each in (ct, liver, vessels) if each]
+            given = [ct, *masks.values()]
             if finds_livers:
                 view, labels = self.framing.view(ct, None), liver
             else:
                 view = self.framing.view(ct, liver or self.find_liver(ct))
                 labels = Volume(vessels.data > 0, vessels.grid) if vessels and not self.two_trees else vessels
-            return store_case(view, labels, folder, self.framing.in_slices, _digest(given, view.grid))
+            return store_case(
+                view, labels, folder, self.framing.in_slices, _digest(given, view.grid), volume_digest(ct)
+            )
 
 
 def _room_for_workers() -> int:

@@ -9,8 +9,8 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
-from hepatree.prepare.resample import apply_along_axes
-from hepatree.volume import Array
+from hepatree.geometry.resample import apply_along_axes
+from hepatree.geometry.voxels import Array
 
 _CHUNK_VOXELS = 1 << 16
 

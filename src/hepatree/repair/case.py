@@ -3,23 +3,24 @@
 import numpy as np
 
 from hepatree.errors import InputError
-from hepatree.inference.vessels import Evidence
-from hepatree.repair.faults import Fault, Kind, Style
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import voxels_of
+from hepatree.inference.vessels import VesselEvidence
+from hepatree.repair.faults import Fault, FaultKind, LabelStyle
 from hepatree.repair.local import find_local_faults, repaired
-from hepatree.repair.match import Match
+from hepatree.repair.match import LabelMatch
 from hepatree.repair.whole_case import find_misplacement, find_swap
-from hepatree.volume import Volume, voxels_of
 
 
-def width_of(label: Volume, evidence: Evidence) -> float | None:
+def width_of(label: Volume, evidence: VesselEvidence) -> float | None:
     """The label's width against the model's, if the two have enough in common to say."""
     found = evidence.vessels
     if not (label.data.any() and found.labels.data.any()) or find_misplacement(label, found):
         return None
-    return Match(label, evidence).width
+    return LabelMatch(label, evidence).width
 
 
-def find_faults(ct: Volume, label: Volume, evidence: Evidence, style: Style) -> list[Fault]:
+def find_faults(ct: Volume, label: Volume, evidence: VesselEvidence, style: LabelStyle) -> list[Fault]:
     """A fault of the whole case comes alone and holds the whole repair, since all else depends on it."""
     found = evidence.vessels
     if not found.labels.data.any():
@@ -27,7 +28,7 @@ def find_faults(ct: Volume, label: Volume, evidence: Evidence, style: Style) -> 
     if not label.data.any():
         voxels = voxels_of(found.labels.data)
         classes = found.labels.data[tuple(voxels.T)] if style.two_trees else np.ones(len(voxels), np.uint8)
-        return [Fault(Kind.EMPTY, voxels, classes, 1.0, "the repaired label is the model's alone")]
+        return [Fault(FaultKind.EMPTY, voxels, classes, 1.0, "the repaired label is the model's alone")]
 
     whole = find_misplacement(label, found)
     if whole is None and style.two_trees and evidence.two_trees:
@@ -35,7 +36,7 @@ def find_faults(ct: Volume, label: Volume, evidence: Evidence, style: Style) -> 
     if whole is None:
         return find_local_faults(ct, label, evidence, style)
     mended = whole.restored
-    if whole.kind is not Kind.UNRELATED:
+    if whole.kind is not FaultKind.UNRELATED:
         mended = repaired(mended, find_local_faults(ct, mended, evidence, style))
     voxels = voxels_of(mended.data != label.data)
     return [Fault(whole.kind, voxels, mended.data[tuple(voxels.T)], whole.confidence, whole.note)]

@@ -7,8 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, voxels_of
 from hepatree.repair.faults import Fault
-from hepatree.volume import BACKGROUND, Array, Grid, Volume, voxels_of
+from hepatree.structures import BACKGROUND
 
 EDITS_FILE = "edits.npz"
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from hepatree.volume import Array
+from hepatree.geometry.voxels import Array
 
 
-class Kind(StrEnum):
+class FaultKind(StrEnum):
     NOT_AUDITED = "not audited"
     EMPTY = "empty label"
     MIRRORED = "mirrored label"
@@ -22,14 +22,14 @@ class Kind(StrEnum):
 
     @property
     def is_whole_case(self) -> bool:
-        return list(Kind).index(self) < list(Kind).index(Kind.MISSING)
+        return list(FaultKind).index(self) < list(FaultKind).index(FaultKind.MISSING)
 
 
 @dataclass(frozen=True)
 class Fault:
     """A fault and its repair: these voxels of the CT's grid should have these classes."""
 
-    kind: Kind
+    kind: FaultKind
     voxels: Array
     classes: Array
     confidence: float
@@ -37,7 +37,7 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Style:
+class LabelStyle:
     """What the labels of a data set have in common."""
 
     two_trees: bool

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from hepatree.geometry.volume import Volume, volume_digest
 from hepatree.io.datasets import Case
-from hepatree.learning.folds import Scanned, scan_digest
+from hepatree.io.fingerprints import Fingerprinted
 from hepatree.nets.model import Model
-from hepatree.volume import Volume
 
 
 @dataclass
@@ -14,7 +14,7 @@ class Judges:
     """One model or, given clean cases, those trained on them."""
 
     fallback: Model
-    clean: list[Scanned]
+    clean: list[Fingerprinted]
     train: Callable[[list[Case], str], Model]
     _trained: dict[str, Model] = field(default_factory=dict)
 
@@ -24,7 +24,7 @@ class Judges:
             return self.fallback
         scans = sorted({each.scan for each in self.clean})
         name, usable = "all", scans
-        if (scan := scan_digest(ct)) in scans:
+        if (scan := volume_digest(ct)) in scans:
             other_half = 1 - scans.index(scan) % 2
             name, usable = f"half{other_half}", scans[other_half::2]
         if usable and name not in self._trained:

@@ -10,14 +10,16 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from hepatree.anatomy.branches import point_index, split_into_pieces
-from hepatree.anatomy.connect import FAINT_ODDS
-from hepatree.anatomy.skeleton import Lattice
-from hepatree.inference.vessels import Evidence
-from hepatree.prepare.views import liver_median_hu
-from hepatree.repair.faults import Fault, Kind, Style
-from hepatree.repair.match import Match
-from hepatree.volume import HEPATIC, PORTAL, Array, Volume
+from hepatree.anatomy.branches import split_into_pieces
+from hepatree.anatomy.connect import FAINT_LOG_ODDS
+from hepatree.geometry.skeleton import VoxelSet
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, point_index
+from hepatree.inference.vessels import VesselEvidence
+from hepatree.planning.density import liver_median_hu
+from hepatree.repair.faults import Fault, FaultKind, LabelStyle
+from hepatree.repair.match import LabelMatch
+from hepatree.structures import HEPATIC, PORTAL
 
 _MIN_ML = 0.03
 # A faint vessel that crosses thick slices leaves smaller pieces than this in good labels.
@@ -31,10 +33,10 @@ _MAX_GAP_MM = 25
 _ROUND_ELONGATION = 2.0
 _DIM_SHARE = 0.3
 # The model is more often wrong about the tree of a twig than about that of a large branch.
-_WRONG_TREE_ODDS, _WRONG_TREE_ODDS_IF_LARGE, _LARGE_PIECE_ML = 2.0, 0.7, 2.0
+_WRONG_TREE_LOG_ODDS, _WRONG_TREE_LOG_ODDS_IF_LARGE, _LARGE_PIECE_ML = 2.0, 0.7, 2.0
 
 
-def find_local_faults(ct: Volume, label: Volume, evidence: Evidence, style: Style) -> list[Fault]:
+def find_local_faults(ct: Volume, label: Volume, evidence: VesselEvidence, style: LabelStyle) -> list[Fault]:
     """Each voxel belongs to one fault at most, so any of them can be rejected without the others."""
     claimed = np.zeros_like(label.data, dtype=bool)
     faults: list[Fault] = []
@@ -48,10 +50,10 @@ def find_local_faults(ct: Volume, label: Volume, evidence: Evidence, style: Styl
                 claimed[tuple(fault.voxels.T)] = True
         return repaired(label, faults)
 
-    mended = accept(_false_blobs(ct, Match(label, evidence)))
+    mended = accept(_false_blobs(ct, LabelMatch(label, evidence)))
     if style.two_trees and evidence.two_trees:
-        mended = accept(_wrong_trees(Match(mended, evidence)))
-    match = Match(mended, evidence)
+        mended = accept(_wrong_trees(LabelMatch(mended, evidence)))
+    match = LabelMatch(mended, evidence)
     # What all labels of a set share is the set's habit, and may be a fault. What this label differs
     # by is how this scan's vessels look to an annotator, and the repair follows it.
     too_thick = style.width > _USUAL_WIDTHS[1]
@@ -69,34 +71,34 @@ def repaired(label: Volume, faults: list[Fault]) -> Volume:
     return Volume(data, label.grid)
 
 
-def _missing(match: Match, miss_rate: float) -> list[Fault]:
+def _missing(match: LabelMatch, miss_rate: float) -> list[Fault]:
     """By Bayes' rule, the more seldom a label misses vessels, the more its silence counts against one."""
     if not len(match.seen):
         return []
     lacking = ~match.covered[match.seen_points] & (match.label.data[tuple(match.seen.T)] == 0)
     voxels, points = match.seen[lacking], match.seen_points[lacking]
     graph = match.found.graph
-    odds = match.evidence.odds_at(graph.points_mm)
+    log_odds = match.evidence.log_odds_at(graph.points_mm)
     # A gap has labelled vessel at two ends: above its first point, and below its last.
     labelled_ends = (match.covered[graph.parents] & (graph.parents >= 0)).astype(int)
     np.add.at(labelled_ends, graph.parents[match.covered & (graph.parents >= 0)], 1)
     faults = []
     for rows in split_into_pieces(voxels):
         own = np.unique(points[rows])
-        posterior = float(odds[own].mean()) + math.log(miss_rate)
+        posterior = float(log_odds[own].mean()) + math.log(miss_rate)
         if posterior > 0:
             span_mm = np.linalg.norm(np.ptp(graph.points_mm[own], axis=0))
-            kind = Kind.GAP if labelled_ends[own].sum() >= 2 and span_mm < _MAX_GAP_MM else Kind.MISSING
+            kind = FaultKind.GAP if labelled_ends[own].sum() >= 2 and span_mm < _MAX_GAP_MM else FaultKind.MISSING
             faults.append(Fault(kind, voxels[rows], match.found.labels.data[tuple(voxels[rows].T)], expit(posterior)))
     return faults
 
 
-def _false_blobs(ct: Volume, match: Match) -> list[Fault]:
+def _false_blobs(ct: Volume, match: LabelMatch) -> list[Fault]:
     """The model's doubt is not enough, since it misses faint veins. The shape or the CT must agree."""
     drawn, evidence = match.drawn, match.evidence
     if not len(drawn):
         return []
-    supported = evidence.odds_at(match.mm(drawn)) > FAINT_ODDS
+    supported = evidence.log_odds_at(match.mm(drawn)) > FAINT_LOG_ODDS
     liver_hu = liver_median_hu(ct, evidence.liver.crop(evidence.box))
     contrast = max(float(ct.data[tuple(match.seen.T)].mean()) - liver_hu, 1)
 
@@ -110,7 +112,7 @@ def _false_blobs(ct: Volume, match: Match) -> list[Fault]:
         is_dim = ct.data[tuple(voxels.T)].mean() - liver_hu < _DIM_SHARE * contrast
         signs = int(stands_alone) + int(is_round) + int(is_dim)
         confidence = (0.95 if signs == 3 else 0.75) * (1 - supported[rows].mean())
-        return [Fault(Kind.BLOB, voxels, np.zeros(len(rows), np.uint8), confidence)] if signs >= 2 else []
+        return [Fault(FaultKind.BLOB, voxels, np.zeros(len(rows), np.uint8), confidence)] if signs >= 2 else []
 
     faults = []
     for rows in split_into_pieces(drawn):
@@ -123,17 +125,17 @@ def _false_blobs(ct: Volume, match: Match) -> list[Fault]:
     return faults
 
 
-def _wrong_trees(match: Match) -> list[Fault]:
+def _wrong_trees(match: LabelMatch) -> list[Fault]:
     """A piece that the model gives to the other tree, and that in the label itself grows out of that tree."""
     label, faults = match.label.data, []
     said = match.found.tree_of_point[match.drawn_points] * match.on_found_vessel
     evidence = match.evidence
     candidates = point_index(evidence.view.grid.to_mm(evidence.voxels))
 
-    def odds_of(tree: int, piece: Array) -> float:
+    def log_odds_of(tree: int, piece: Array) -> float:
         """The network's own, before neighbouring branches had their say."""
-        hepatic_odds = float(np.median(evidence.hepatic_odds[candidates.query(match.mm(piece))[1]]))
-        return hepatic_odds if tree == HEPATIC else -hepatic_odds
+        hepatic_log_odds = float(np.median(evidence.hepatic_log_odds[candidates.query(match.mm(piece))[1]]))
+        return hepatic_log_odds if tree == HEPATIC else -hepatic_log_odds
 
     for tree, other in ((PORTAL, HEPATIC), (HEPATIC, PORTAL)):
         doubted = (label[tuple(match.drawn.T)] == tree) & (said != tree)
@@ -141,19 +143,19 @@ def _wrong_trees(match: Match) -> list[Fault]:
         for rows in split_into_pieces(voxels):
             piece, share = voxels[rows], float(np.mean(verdicts[rows] == other))
             if share > 0.5:
-                coat = tuple(Lattice(piece).coat().clip(0, np.array(label.shape) - 1).T)
-                around = label[coat]
+                shell = tuple(VoxelSet(piece).outer_shell().clip(0, np.array(label.shape) - 1).T)
+                around = label[shell]
                 # A vessel that leaves the liver may join its own tree outside.
-                has_outlet = np.count_nonzero(evidence.liver.data[coat] == 0) * match.label.grid.voxel_ml > _MIN_ML
+                has_outlet = np.count_nonzero(evidence.liver.data[shell] == 0) * match.label.grid.voxel_ml > _MIN_ML
                 grows_out_of_other = np.count_nonzero(around == other) > np.count_nonzero(around == tree)
                 is_large = len(piece) * match.label.grid.voxel_ml > _LARGE_PIECE_ML
-                needed_odds = _WRONG_TREE_ODDS_IF_LARGE if is_large else _WRONG_TREE_ODDS
-                if grows_out_of_other and not has_outlet and odds_of(other, piece) > needed_odds:
-                    faults.append(Fault(Kind.WRONG_TREE, piece, np.full(len(piece), other, np.uint8), 0.9 * share))
+                needed_log_odds = _WRONG_TREE_LOG_ODDS_IF_LARGE if is_large else _WRONG_TREE_LOG_ODDS
+                if grows_out_of_other and not has_outlet and log_odds_of(other, piece) > needed_log_odds:
+                    faults.append(Fault(FaultKind.WRONG_TREE, piece, np.full(len(piece), other, np.uint8), 0.9 * share))
     return faults
 
 
-def _wrong_widths(match: Match, all_thick: bool, all_thin: bool) -> list[Fault]:
+def _wrong_widths(match: LabelMatch, all_thick: bool, all_thin: bool) -> list[Fault]:
     """Every vessel, if that is the data set's habit, or else the branches that are far from the label's usual width."""
     if not match.covered.any():
         return []
@@ -177,8 +179,8 @@ def _wrong_widths(match: Match, all_thick: bool, all_thin: bool) -> list[Fault]:
     return [
         Fault(kind, voxels[rows], classes[rows], confidence)
         for kind, voxels, classes in (
-            (Kind.TOO_THICK, excess, np.zeros(len(excess), np.uint8)),
-            (Kind.TOO_THIN, lack, trees),
+            (FaultKind.TOO_THICK, excess, np.zeros(len(excess), np.uint8)),
+            (FaultKind.TOO_THIN, lack, trees),
         )
         for rows in split_into_pieces(voxels)
     ]

@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from hepatree.anatomy.branches import point_index
-from hepatree.inference.vessels import Evidence, Vessels
-from hepatree.volume import HEPATIC, PORTAL, Array, Volume, voxels_of
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, point_index, voxels_of
+from hepatree.inference.vessels import VesselEvidence, Vessels
+from hepatree.structures import HEPATIC, PORTAL
 
-_SURE_ODDS = 4.0
+_SURE_LOG_ODDS = 4.0
 # A centreline point is labelled if a label's voxel lies this near, or within this share of its radius.
 _COVER_MM, _COVER_SHARE = 1.3, 0.6
 # Labelled voxels further than this beyond a found vessel's wall are not part of it.
@@ -18,11 +19,11 @@ _MAX_RECALIBRATION = 2.0
 
 
 @dataclass
-class Match:
+class LabelMatch:
     """Labels outside the liver are not judged."""
 
     label: Volume
-    evidence: Evidence
+    evidence: VesselEvidence
 
     @property
     def found(self) -> Vessels:
@@ -72,20 +73,22 @@ class Match:
     @cached_property
     def miss_rate(self) -> float:
         """How often this label lacks a vessel that the model is sure of."""
-        odds = self.evidence.odds_at(self.found.graph.points_mm)
-        sure = odds >= min(_SURE_ODDS, float(np.median(odds)))
+        log_odds = self.evidence.log_odds_at(self.found.graph.points_mm)
+        sure = log_odds >= min(_SURE_LOG_ODDS, float(np.median(log_odds)))
         return float((np.count_nonzero(sure & ~self.covered) + 1) / (sure.sum() + 1))
 
-    def found_again(self, width: float, two_trees: bool) -> "Match":
+    def found_again(self, width: float, two_trees: bool) -> "LabelMatch":
         """The vessels at `width` times their volume, and in the trees that the label gives their trunks."""
         evidence = self.evidence
         places = evidence.view.grid.to_mm(evidence.voxels)
-        shared = np.sort(evidence.odds[self.covered[self.found.graph.nearest_points(places)]])[::-1]
+        shared = np.sort(evidence.log_odds[self.covered[self.found.graph.nearest_points(places)]])[::-1]
         shift = 0.0
         if len(shared):
             last_kept = min(round(width * int(np.count_nonzero(shared > 0))), len(shared) - 1)
             shift = float(np.clip(-shared[last_kept], -_MAX_RECALIBRATION, _MAX_RECALIBRATION))
         said = self.label.data[self.label.grid.nearest_voxels(places)]
-        trees = np.select([said == PORTAL, said == HEPATIC], [-_SURE_ODDS, _SURE_ODDS], evidence.hepatic_odds / 2)
-        restyled = replace(evidence, odds=evidence.odds + shift, hepatic_odds=trees, two_trees=two_trees)
-        return Match(self.label, restyled) if restyled.vessels.labels.data.any() else self
+        trees = np.select(
+            [said == PORTAL, said == HEPATIC], [-_SURE_LOG_ODDS, _SURE_LOG_ODDS], evidence.hepatic_log_odds / 2
+        )
+        restyled = replace(evidence, log_odds=evidence.log_odds + shift, hepatic_log_odds=trees, two_trees=two_trees)
+        return LabelMatch(self.label, restyled) if restyled.vessels.labels.data.any() else self

@@ -9,16 +9,17 @@ from typing import Any, Self
 import numpy as np
 
 from hepatree.io.files import write_json
-from hepatree.repair.faults import Kind
+from hepatree.repair.faults import FaultKind
 
-RECORD_FILE, SUMMARY_FILE = "audit.json", "summary.json"
+RECORD_FILE, AUDIT_SUMMARY_FILE = "audit.json", "summary.json"
+PICTURES, PICTURES_PER_CASE = "pictures", 10
 
 
 @dataclass(frozen=True)
 class Finding:
     id: str
     case: str
-    kind: Kind
+    kind: FaultKind
     position_mm: list[float]  # RAS+. Empty where the fault has no place.
     slice: int | None  # From 0, along the CT's axis that runs nearest to head and feet.
     size_ml: float
@@ -28,6 +29,11 @@ class Finding:
     @property
     def urgency(self) -> tuple[bool, float]:
         return self.kind.is_whole_case, self.confidence * self.size_ml
+
+    def as_row(self) -> list[object]:
+        """In the columns of findings.csv, with no verdict yet."""
+        place = self.position_mm or ("", "", "")
+        return [self.id, "", self.case, self.kind, *place, self.slice, self.size_ml, self.confidence, self.note]
 
 
 @dataclass(frozen=True)
@@ -83,7 +89,7 @@ class CaseRecord:
     @classmethod
     def load(cls, folder: Path) -> Self:
         stored = json.loads((folder / RECORD_FILE).read_bytes())
-        findings = [Finding(**finding | {"kind": Kind(finding["kind"])}) for finding in stored["findings"]]
+        findings = [Finding(**finding | {"kind": FaultKind(finding["kind"])}) for finding in stored["findings"]]
         return cls(stored["case"], stored["source"], Noise(**stored["noise"]), findings)
 
 
@@ -128,5 +134,5 @@ class Audit:
 
 def unaudited_ids(folder: Path) -> list[str]:
     """The findings that say why a case has no folder."""
-    cases = json.loads((folder / SUMMARY_FILE).read_bytes())["cases"]
+    cases = json.loads((folder / AUDIT_SUMMARY_FILE).read_bytes())["cases"]
     return [case["not_audited"] for case in cases if "not_audited" in case]

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, voxels_of
 from hepatree.inference.vessels import Vessels
-from hepatree.repair.faults import Kind
-from hepatree.volume import HEPATIC, PORTAL, Array, Grid, Volume, voxels_of
+from hepatree.repair.faults import FaultKind
+from hepatree.structures import HEPATIC, PORTAL
 
 _SEARCH_MM = 1.5
 _MIN_SHIFT_MM = 2.0
@@ -25,7 +28,7 @@ _MIRRORS = {
 
 @dataclass(frozen=True)
 class Misplacement:
-    kind: Kind
+    kind: FaultKind
     restored: Volume
     confidence: float
     note: str
@@ -42,7 +45,9 @@ def find_misplacement(label: Volume, found: Vessels) -> Misplacement | None:
                 kind, restored, best / (best + fit), f"{note}: {best:.0%} of it then lies on vessels, against {fit:.0%}"
             )
         if fit < _NO_FIT:
-            return Misplacement(Kind.UNRELATED, label, 1 - fit, f"only {fit:.0%} of it lies on vessels; left as it is")
+            return Misplacement(
+                FaultKind.UNRELATED, label, 1 - fit, f"only {fit:.0%} of it lies on vessels; left as it is"
+            )
     return None
 
 
@@ -53,18 +58,18 @@ def find_swap(label: Volume, found: Vessels) -> Misplacement | None:
     if len(agreements) < 2 or max(agreements) > _SWAPPED_AGREEMENT:
         return None
     swapped = Volume(np.array([0, HEPATIC, PORTAL], dtype=np.uint8)[label.data], label.grid)
-    return Misplacement(Kind.SWAPPED, swapped, float(np.mean(ours != theirs)), "portal and hepatic change places")
+    return Misplacement(FaultKind.SWAPPED, swapped, float(np.mean(ours != theirs)), "portal and hepatic change places")
 
 
 def _fit(label: Volume, found: Volume) -> float:
     return np.count_nonzero(np.logical_and(label.data, found.data)) / max(int(np.count_nonzero(label.data)), 1)
 
 
-def _mirror_images(label: Volume) -> list[tuple[Kind, Volume, str]]:
+def _mirror_images(label: Volume) -> list[tuple[FaultKind, Volume, str]]:
     """A converter that gets an axis wrong flips the array within its grid."""
     return [
         (
-            Kind.MIRRORED,
+            FaultKind.MIRRORED,
             Volume(np.flip(label.data, tuple({label.grid.patient_axes[n] for n in axes})), label.grid),
             f"flipped {words}",
         )
@@ -72,7 +77,7 @@ def _mirror_images(label: Volume) -> list[tuple[Kind, Volume, str]]:
     ]
 
 
-def _best_shift(label: Volume, found: Vessels) -> list[tuple[Kind, Volume, str]]:
+def _best_shift(label: Volume, found: Vessels) -> list[tuple[FaultKind, Volume, str]]:
     grid = Grid.around(label.grid.crop(found.box).corners_mm, _SEARCH_MM, margin_mm=10, multiple=16)
     ours, theirs = (fft.rfftn((each.labels_on(grid).data > 0).astype(np.float32)) for each in (found.labels, label))
     match = fft.irfftn(ours * theirs.conj(), grid.shape)
@@ -86,7 +91,7 @@ def _best_shift(label: Volume, found: Vessels) -> list[tuple[Kind, Volume, str]]
         return []
     ways = (("left", "right"), ("back", "forward"), ("down", "up"))
     words = [f"{abs(mm):.1f} mm {way[bool(mm > 0)]}" for mm, way in zip(shift_mm, ways, strict=True) if abs(mm) > 0.05]
-    return [(Kind.SHIFTED, label.moved(shift_mm).labels_on(label.grid), f"moved {', '.join(words)}")]
+    return [(FaultKind.SHIFTED, label.moved(shift_mm).labels_on(label.grid), f"moved {', '.join(words)}")]
 
 
 def _refine(voxels: Array, found: Array, steps: Array) -> Array:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from hepatree.io.files import atomic
-from hepatree.metrics.standings import METRICS, Standing
+from hepatree.io.files import atomic_file
+from hepatree.io.spreadsheet import inert
+from hepatree.metrics.standings import METRICS, TREE_METRICS, Standing
 from hepatree.report.text import SCORE_COLUMNS
 
 TABLE_FILES = ("table.md", "table.csv", "plot.png")
@@ -17,10 +18,13 @@ _SHOWN = ("dice", "precision", "cldice", "asd_mm", "hd95_mm")
 
 def markdown(rows: list[Standing]) -> str:
     titles = [SCORE_COLUMNS[metric][0] for metric in _SHOWN]
+    trees = [metric for metric in TREE_METRICS if not all(math.isnan(row.trees[metric]) for row in rows)]
+    titles += [metric.replace("_", " ").capitalize().replace("dice", "Dice") for metric in trees]
     lines = [["Method", titles[0], f"Against `{rows[0].method}` (95% interval)", "Seed sd", *titles[1:], "Steps"]]
     lines.append(["---"] * len(lines[0]))
     for row in rows:
         dice, *others = (_with_spread(row.mean[name], row.sd[name], SCORE_COLUMNS[name][1]) for name in _SHOWN)
+        others += ["" if math.isnan(row.trees[metric]) else f"{row.trees[metric]:.3f}" for metric in trees]
         low, high = row.interval
         against = f"{row.difference:+.3f}" + ("" if math.isnan(low) else f" ({low:+.3f} to {high:+.3f})")
         seed_sd = "" if math.isnan(row.seed_sd) else f"{row.seed_sd:.3f}"
@@ -34,19 +38,30 @@ def _with_spread(mean: float, sd: float, digits: int) -> str:
 
 def write_comparison(rows: list[Standing], folder: Path) -> None:
     text, table, plot = (folder / name for name in TABLE_FILES)
-    with atomic(text) as partial:
+    with atomic_file(text) as partial:
         partial.write_text(markdown(rows) + "\n", encoding="utf-8")
-    with atomic(table) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+    with atomic_file(table) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         spreads = [f"{metric}_{part}" for metric in METRICS for part in ("mean", "sd")]
         writer.writerow(
-            ["method", *spreads, "dice_seed_sd", "dice_difference", "interval_low", "interval_high", "steps"]
+            [
+                "method",
+                *spreads,
+                "dice_seed_sd",
+                "dice_difference",
+                "interval_low",
+                "interval_high",
+                "steps",
+                *TREE_METRICS,
+            ]
         )
         for row in rows:
             numbers = [part[metric] for metric in METRICS for part in (row.mean, row.sd)]
-            numbers += [row.seed_sd, row.difference, *row.interval, row.steps]
-            writer.writerow([row.method, *("" if math.isnan(number) else round(number, 5) for number in numbers)])
-    with atomic(plot) as partial:
+            numbers += [row.seed_sd, row.difference, *row.interval, row.steps, *row.trees.values()]
+            writer.writerow(
+                [inert(row.method), *("" if math.isnan(number) else round(number, 5) for number in numbers)]
+            )
+    with atomic_file(plot) as partial:
         _plot(rows).savefig(partial, dpi=110)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from hepatree.io.files import atomic
-from hepatree.volume import Array
+from hepatree.geometry.voxels import Array
+from hepatree.io.files import atomic_file
 
 _POINTS = 80
 
@@ -28,5 +28,5 @@ def draw_curves(losses: Mapping[str, Array], title: str, path: Path) -> None:
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         panel.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("loss, before weighting")
-    with atomic(path) as partial:
+    with atomic_file(path) as partial:
         figure.savefig(partial, dpi=110)

@@ -1,22 +1,26 @@
 """A picture of a result: one slice, and the trees in their liver."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from hepatree.export.scene import COLOURS, TITLES, Scene
-from hepatree.export.surfaces import Surface
-from hepatree.prepare.resample import resample
-from hepatree.volume import Array, Grid, Volume
+from hepatree.export.scene import Scene
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.resample import resample
+from hepatree.geometry.surfaces import Surface
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
+from hepatree.planning.summary import liver_hu_of
 
 # What points right in the picture, what points up, and what points at the viewer.
 FRONT = np.array([[-1, 0, 0], [0, 0, 1], [0, 1, 0]], dtype=np.float32)
 BELOW = np.array([[-1, 0, 0], [0, 1, 0], [0, 0, -1]], dtype=np.float32)
 
 _SIDE, _BAND = 480, 44
-_GROUND = (14, 17, 22)
+_GROUND, _MARKS = (14, 17, 22), (245, 217, 138)
 _LIGHT = np.array([-0.35, 0.45, 0.82], dtype=np.float32)
 _BELOW_LIVER_HU, _ABOVE_LIVER_HU = 130, 170
 
@@ -36,7 +40,7 @@ def in_grey(ct: Volume, grid: Grid, liver_hu: float) -> Array:
 def draw_result(ct: Volume, liver_hu: float, panels: Sequence[tuple[str, Scene, Array]], caption: str) -> Image.Image:
     """Each panel is a title, a scene and a view. The first scene is also outlined on a slice of the CT."""
     scene = panels[0][1]
-    corners = scene.cropped[0].grid.corners_mm
+    corners = scene.corners_mm
     middle, span_mm = corners.mean(axis=0), 1.08 * np.ptp(corners, axis=0).max()
     pictures = [("CT", _slice(ct, liver_hu, scene, middle, span_mm))]
     pictures += [(title, _rendered(each, view, middle, span_mm)) for title, each, view in panels]
@@ -45,21 +49,31 @@ def draw_result(ct: Volume, liver_hu: float, panels: Sequence[tuple[str, Scene, 
     for n, (title, picture) in enumerate(pictures):
         sheet.paste(picture, (n * _SIDE, _BAND))
         pen.text(((n + 0.5) * _SIDE, _BAND / 2), title, "white", font, anchor="mm")
+        # Every view has the patient's right on the left.
+        for letter, across in (("R", 14), ("L", _SIDE - 14)):
+            pen.text(
+                (n * _SIDE + across, _BAND + _SIDE / 2),
+                letter,
+                _MARKS,
+                font,
+                anchor="mm",
+                stroke_width=2,
+                stroke_fill=_GROUND,
+            )
     left, height = 16.0, _SIDE + 1.5 * _BAND
-    for name in scene.trees:
-        pen.ellipse((left, height - 6, left + 12, height + 6), COLOURS[name])
-        pen.text((left + 20, height), TITLES[name], "white", font, anchor="lm")
-        left += 44 + font.getlength(TITLES[name])
+    for structure in scene.surfaces:
+        pen.ellipse((left, height - 6, left + 12, height + 6), structure.colour)
+        pen.text((left + 20, height), structure.title, "white", font, anchor="lm")
+        left += 40 + font.getlength(structure.title)
     pen.text((sheet.width - 16, height), caption, (160, 168, 180), font, anchor="rm")
     return sheet
 
 
 def richest_height(scene: Scene) -> float:
     """The height in millimetres at which a slice shows most of all the trees."""
-    liver = scene.cropped[0]
-    edges = np.arange(liver.grid.corners_mm[:, 2].min() - 1, liver.grid.corners_mm[:, 2].max() + 4, 3.0)
-    heights = [graph.points_mm[:, 2] for graph in scene.graphs.values()]
-    weights = [graph.radii_mm**2 for graph in scene.graphs.values()]
+    edges = np.arange(scene.corners_mm[:, 2].min() - 1, scene.corners_mm[:, 2].max() + 4, 3.0)
+    heights = [graph.points_mm[:, 2] for graph in scene.anatomy.trees.values()]
+    weights = [graph.radii_mm**2 for graph in scene.anatomy.trees.values()]
     amounts = [1 + np.histogram(each, edges, weights=sizes)[0] for each, sizes in zip(heights, weights, strict=True)]
     return float(edges[np.prod(amounts, axis=0).argmax()] + 1.5)
 
@@ -69,21 +83,21 @@ def _slice(ct: Volume, liver_hu: float, scene: Scene, middle: Array, span_mm: fl
     corner = (*(middle[:2] + span_mm / 2), richest_height(scene))
     plane = Grid.upright((_SIDE, _SIDE, 1), (-pixel_mm, -pixel_mm, 1), corner)
     picture = in_grey(ct.crop(ct.grid.box_around(plane)), plane, liver_hu)[..., 0].T[..., None].repeat(3, axis=2)
-    vessels = scene.vessels.crop(scene.vessels.grid.box_around(plane))
-    for name, label in scene.trees.items():
-        inside = np.pad(resample(Volume(vessels.data == label, vessels.grid), plane, fill=0)[..., 0].T > 0.45, 1)
+    for structure in scene.anatomy.structures:
+        mask = scene.anatomy.mask_of(structure)
+        inside = np.pad(resample(mask.crop(mask.grid.box_around(plane)), plane, fill=0)[..., 0].T > 0.45, 1)
         around = inside[2:, 1:-1] | inside[:-2, 1:-1] | inside[1:-1, 2:] | inside[1:-1, :-2]
-        picture[around & ~inside[1:-1, 1:-1]] = COLOURS[name]
+        picture[around & ~inside[1:-1, 1:-1]] = structure.colour
     return Image.fromarray(picture)
 
 
 def _rendered(scene: Scene, view: Array, middle: Array, span_mm: float) -> Image.Image:
     sheet = Image.new("RGB", (_SIDE, _SIDE), _GROUND)
     glass, solid = [], []
-    for name, surface in scene.surfaces.items():
+    for structure, surface in scene.surfaces.items():
         places, normals = (surface.vertices_mm - middle.astype(np.float32)) @ view.T / span_mm, surface.normals @ view.T
-        colour, turned = np.array(COLOURS[name], dtype=np.float32), Surface(places, surface.faces)
-        if name == "liver":
+        colour, turned = np.array(structure.colour, dtype=np.float32), Surface(places, surface.faces)
+        if structure.is_envelope:
             opacity = 0.16 + 0.5 * (1 - np.abs(normals[:, 2])) ** 2
             glass.append((turned, np.column_stack([np.broadcast_to(colour, places.shape), 255 * opacity])))
         else:
@@ -120,3 +134,9 @@ def _painted(parts: list[tuple[Surface, Array]], side: int) -> Image.Image:
     pixels = np.zeros((side * side, 4), dtype=np.uint8)
     pixels[covered] = np.einsum("nc,nck->nk", weights.T[dot], faces[face, :, 3:]).clip(0, 255)
     return Image.fromarray(pixels.reshape(side, side, 4))
+
+
+def draw_preview(ct: Volume, scene: Scene, summary: Mapping[str, Any]) -> Image.Image:
+    panels = [("From the front", scene, FRONT), ("From below", scene, BELOW)]
+    caption = f"Scan {summary['scan']['digest']}. Research software, not a medical device."
+    return draw_result(ct, liver_hu_of(summary), panels, caption)

@@ -92,7 +92,7 @@ function modelView() {
       gl.depthMask(!glass);
       gl.uniform1i(uniform("glass"), glass);
       for (const { name, arrays, count, type } of surfaces) {
-        if (glass !== (name === "liver") || !isShown(name)) continue;
+        if (glass !== data.parts[name].envelope || !isShown(name)) continue;
         gl.uniform3fv(uniform("colour"), data.parts[name].colour.map(value => value / 255));
         gl.bindVertexArray(arrays);
         gl.drawElements(gl.TRIANGLES, count, type, 0);

@@ -1,9 +1,11 @@
 // The CT in three planes, as radiologists lay them out.
 async function sliceView(markSlice) {
-  const { size, first, step, start, pictures, runs } = data.slices;
+  const { size, first, step, start, pictures, starts, numbers } = data.slices;
   const strides = [1, size[0], size[0] * size[1]];
   const grey = new Uint8Array(strides[2] * size[2]), labels = new Uint8Array(grey.length);
-  unpack(runs, Uint32Array).forEach((run, n, all) => labels.fill(run & 3, run >>> 2, (all[n + 1] >>> 2) || labels.length));
+  const runs = unpack(starts, Uint32Array), isEnvelope = [];
+  unpack(numbers, Uint8Array).forEach((number, n) => labels.fill(number, runs[n], runs[n + 1]));
+  for (const { number, envelope } of Object.values(data.parts)) isEnvelope[number] = envelope;
 
   const sheet = document.createElement("canvas"), pad = sheet.getContext("2d", { willReadFrequently: true });
   [sheet.width, sheet.height] = size;
@@ -29,15 +31,15 @@ async function sliceView(markSlice) {
     const rowStep = down === 2 ? -strides[2] : strides[down];
     const corner = positions[through] * strides[through] + (down === 2 ? (height - 1) * strides[2] : 0);
     const colours = [];
-    for (const [name, { colour, label }] of Object.entries(data.parts))
-      if (byId("overlay").checked && isShown(name)) colours[label] = colour;
+    for (const [name, { colour, number }] of Object.entries(data.parts))
+      if (byId("overlay").checked && isShown(name)) colours[number] = colour;
     const image = new ImageData(width, height);
     for (let y = 0, n = 0; y < height; y++) for (let x = 0; x < width; x++, n += 4) {
       const at = corner + y * rowStep + x * strides[across], label = labels[at];
-      // The liver is only outlined, and not around the vessels within it.
+      // An envelope is only outlined, and not around what it holds.
       const isEdge = label && [rowStep, -rowStep, strides[across], -strides[across]].some(
-        offset => label === 1 ? !labels[at + offset] : labels[at + offset] !== label);
-      const share = !colours[label] ? 0 : isEdge ? 0.85 : label > 1 ? 0.35 : 0;
+        offset => isEnvelope[label] ? !labels[at + offset] : labels[at + offset] !== label);
+      const share = !colours[label] ? 0 : isEdge ? 0.85 : isEnvelope[label] ? 0 : 0.35;
       for (let c = 0; c < 3; c++) image.data[n + c] = grey[at] * (1 - share) + (share && colours[label][c] * share);
       image.data[n + 3] = 255;
     }

@@ -47,15 +47,18 @@ class Outcome(NamedTuple):
     case: str
     state: str
     summary: Mapping[str, Any] | None
+    error: str | None = None
 
 
 def batch_table(outcomes: Sequence[Outcome]) -> str:
     trees = list(dict.fromkeys(tree for each in outcomes if each.summary for tree in each.summary["trees"]))
     rows = [["Case", "Result", "Liver ml", *(f"{tree.capitalize()} ml" for tree in trees), "Warnings"]]
-    for case, state, summary in outcomes:
+    for case, state, summary, _ in outcomes:
         cells = ["-"] * (len(trees) + 2)
         if summary:
-            volumes = [f"{summary['trees'][tree]['volume_ml']:.1f}" for tree in trees]
+            volumes = [
+                f"{summary['trees'][tree]['volume_ml']:.1f}" if tree in summary["trees"] else "-" for tree in trees
+            ]
             cells = [f"{summary['liver']['volume_ml']:.0f}", *volumes, str(len(summary["warnings"]))]
         rows.append([case, state, *cells])
     return table(rows)

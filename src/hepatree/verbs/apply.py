@@ -14,7 +14,7 @@ from hepatree.io.masks import load_values
 from hepatree.io.volumes import link_volume, write_volume
 from hepatree.progress import track
 from hepatree.repair.edits import Edits
-from hepatree.repair.records import RECORD_FILE, SUMMARY_FILE, CaseRecord, unaudited_ids
+from hepatree.repair.records import AUDIT_SUMMARY_FILE, RECORD_FILE, CaseRecord, unaudited_ids
 
 
 class Review(NamedTuple):
@@ -28,7 +28,7 @@ def apply(audit: PathLike, out: PathLike, *, findings: PathLike | None = None, q
     `findings` is the reviewed file, if it was saved elsewhere.
     """
     source, folder = Path(audit), Path(out)
-    if not (source / SUMMARY_FILE).exists() or not any(source.glob(f"*/{RECORD_FILE}")):
+    if not (source / AUDIT_SUMMARY_FILE).exists() or not any(source.glob(f"*/{RECORD_FILE}")):
         raise InputError(f"{source}: this is not the folder of a finished audit")
     cases = [case for case in find_cases(source) if (source / case.name / RECORD_FILE).exists()]
     ids = {case.name: [finding.id for finding in CaseRecord.load(source / case.name).findings] for case in cases}

@@ -1,6 +1,7 @@
 """Training several methods on the same folds and seeds, and scoring them on the same cases."""
 
 import json
+import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,20 +9,23 @@ from itertools import chain, product, starmap
 from pathlib import Path
 from typing import Any
 
-from hepatree.errors import InputError, Problems, about
-from hepatree.inference.liver import find_liver
-from hepatree.inference.vessels import find_vessels
+from hepatree.errors import InputError, Problems, naming
+from hepatree.inference.analysis import analyse
 from hepatree.io.datasets import Case, DataSet, find_cases, read_case
 from hepatree.io.files import PathLike, refuse_to_overwrite, write_json
-from hepatree.learning.folds import Fold, cross_validation, fixed_test, identify
+from hepatree.io.fingerprints import fingerprint_cases
+from hepatree.learning.folds import Fold, cross_validation, fixed_test
 from hepatree.learning.learner import Role
+from hepatree.learning.methods import METHODS
 from hepatree.learning.plan import BUNDLED, SCRATCH, Plan, new_settings
 from hepatree.metrics.standings import Standing, standings
 from hepatree.nets.device import choose_device
-from hepatree.nets.model import Model, bundled_model
-from hepatree.prepare.views import PAPER_CHANNELS, Target
-from hepatree.progress import say
+from hepatree.nets.model import Model, bundled_model, vessel_model
+from hepatree.prepare.framing import Target
+from hepatree.prepare.slice_framing import PAPER_CHANNELS
+from hepatree.progress import notify
 from hepatree.report.comparison import TABLE_FILES, markdown, write_comparison
+from hepatree.structures import VESSELS
 from hepatree.team import Team
 from hepatree.verbs.evaluate import evaluate
 from hepatree.verbs.train import train_or_resume
@@ -49,22 +53,45 @@ class Leaderboard:
 
 @dataclass(frozen=True)
 class _Entry:
-    """A method and its options, written as in `auto:scratch` or `supervised:p`."""
+    """A method and its options, written as in `auto:scratch` or `supervised:p`. Or a model that exists."""
 
     name: str
     settings: dict[str, Any]
-    clean_only: bool
+    clean_only: bool = False
+    model: Model | None = None
 
     @classmethod
-    def parse(cls, name: str, shared: dict[str, Any]) -> "_Entry":
+    def parse(cls, given: PathLike | Model, shared: dict[str, Any]) -> "_Entry":
+        if isinstance(given, Model):
+            return cls(f"{given.name} {given.digest[:8]}", {}, model=vessel_model(given))
+        if (name := str(given)) == BUNDLED:
+            return cls(name, {}, model=bundled_model(Target.VESSELS))
         method, *options = name.split(":")
+        if not isinstance(given, str) or (method not in METHODS and (Path(name).exists() or os.sep in name)):
+            return cls(name, {}, model=vessel_model(name))
         settings = {**shared, "method": method}
         for option in options:
             if option in PAPER_CHANNELS or option in (SCRATCH, BUNDLED):
                 settings["channels" if option in PAPER_CHANNELS else "start"] = option
             elif option != _CLEAN_ONLY:
                 raise InputError(f"the option {option!r} is none of i, p, c, {SCRATCH}, {BUNDLED} and {_CLEAN_ONLY}")
+        if Plan.preset_of(new_settings(settings)).framing.target is not Target.VESSELS:
+            raise InputError("compare scores vessels, and this preset finds something else")
         return cls(name, settings, _CLEAN_ONLY in options)
+
+    def folder(self, fold: int, seed: int) -> Path:
+        """A model that exists is scored once, and is known by its weights."""
+        if self.model:
+            return Path(f"model-{self.model.digest}", f"fold{fold}")
+        return Path(self.name.replace(":", "_"), f"fold{fold}-seed{seed}")
+
+    def check(self, fold: Fold) -> None:
+        if self.model is None:
+            self.plan(fold).starting_model(new_settings(self.settings).start)
+        elif seen := [each.case.name for each in fold.test if each.scan in self.model.scans]:
+            raise InputError(
+                f"the model {self.name} learned from the test case {seen[0]}, so it cannot be scored on it"
+            )
 
     def plan(self, fold: Fold) -> Plan:
         roles = [Role.CLEAN] if self.clean_only else list(fold.training)
@@ -76,7 +103,7 @@ class _Entry:
 def compare(
     clean: DataSet,
     out: PathLike,
-    methods: Sequence[str],
+    methods: Sequence[PathLike | Model],
     *,
     noisy: DataSet | None = None,
     unlabelled: DataSet | None = None,
@@ -91,6 +118,7 @@ def compare(
 ) -> Leaderboard:
     """Score each run's last weights, by cross-validation on `clean` or on the cases of `test`.
 
+    Every method gets the same number of steps, unless `minutes` is given.
     Called again on the same folder, it carries on where it stopped, and may add methods or seeds.
     """
     folder, team = Path(out), Team.join()
@@ -103,34 +131,35 @@ def compare(
     choose_device(device)
     entries, problems = [], Problems()
     for name in dict.fromkeys(methods):
-        with problems.gather(), about(f"--methods {name}"):
-            entries.append(entry := _Entry.parse(name, shared))
-            if name != BUNDLED and Plan.preset_of(new_settings(entry.settings)).framing.target is Target.LIVER:
-                raise InputError("compare scores vessels, and this preset finds livers")
+        with problems.gather(), naming(f"--methods {name}"):
+            entries.append(_Entry.parse(name, shared))
     problems.raise_all()
 
     splits = _split(
-        {Role.CLEAN: clean, Role.NOISY: noisy, Role.UNLABELLED: unlabelled}, test, folds, quiet or not team.leads
+        {Role.CLEAN: clean, Role.NOISY: noisy, Role.UNLABELLED: unlabelled}, test, folds, quiet or not team.is_leader
     )
     for entry, fold in product(entries, splits):
-        if entry.name != BUNDLED:
-            entry.plan(fold).starting_model(new_settings(entry.settings).start)
-    team.lead(lambda: _claim(folder, shared, splits))
+        entry.check(fold)
+    team.on_leader(lambda: _claim(folder, shared, splits))
 
     def records_of(seed: int, number: int, entry: _Entry) -> list[dict[str, Any]]:
-        fold, run = splits[number - 1], folder / "runs" / entry.name.replace(":", "_") / f"fold{number}-seed{seed}"
+        fold, run = splits[number - 1], folder / "runs" / entry.folder(number, seed)
         if not (run / _SCORES_FILE).exists():
-            say(f"{entry.name}, fold {number} of {len(splits)}, seed {seed}", quiet)
-            model = _trained(entry, fold, seed, run, folder / _CACHE, device, quiet or not team.leads)
-            steps_taken = 0 if entry.name == BUNDLED else model.training["steps_taken"]
+            notify(f"{entry.name}, fold {number} of {len(splits)}, seed {seed}", quiet)
+            model = entry.model or _trained(
+                entry, fold, seed, run, folder / _CACHE, device, quiet or not team.is_leader
+            )
+            steps_taken = 0 if entry.model else model.training["steps_taken"]
             facts = {"fold": number, "seed": seed, "steps": steps_taken}
             write_json([facts | _score(model, each.case, device) for each in fold.test], run / _SCORES_FILE)
-        return [{"method": entry.name, **record} for record in json.loads((run / _SCORES_FILE).read_bytes())]
+        return [
+            {"method": entry.name, **record, "seed": seed} for record in json.loads((run / _SCORES_FILE).read_bytes())
+        ]
 
     runs = list(product(range(seeds), range(1, len(splits) + 1), entries))
     leaderboard = Leaderboard(list(chain(*team.share_out(lambda share: list(starmap(records_of, share)), runs))))
-    team.lead(lambda: shutil.rmtree(folder / _CACHE, ignore_errors=True))
-    team.lead(lambda: leaderboard.save(folder))
+    team.on_leader(lambda: shutil.rmtree(folder / _CACHE, ignore_errors=True))
+    team.on_leader(lambda: leaderboard.save(folder))
     return leaderboard
 
 
@@ -139,10 +168,10 @@ def _split(given: dict[Role, DataSet | None], test: DataSet | None, folds: int |
     for role, data_set in given.items():
         if data_set is not None:
             with problems.gather():
-                sets[role] = identify(find_cases(data_set), role is Role.CLEAN, quiet)
+                sets[role] = fingerprint_cases(find_cases(data_set), role is Role.CLEAN, quiet)
     if test is not None:
         with problems.gather():
-            tested = identify(find_cases(test), True, quiet)
+            tested = fingerprint_cases(find_cases(test), True, quiet)
     problems.raise_all()
     return fixed_test(sets, tested) if tested else cross_validation(sets, _DEFAULT_FOLDS if folds is None else folds)
 
@@ -166,8 +195,6 @@ def _claim(folder: Path, shared: dict[str, Any], splits: list[Fold]) -> None:
 
 
 def _trained(entry: _Entry, fold: Fold, seed: int, run: Path, cache: Path, device: str | None, quiet: bool) -> Model:
-    if entry.name == BUNDLED:
-        return bundled_model(Target.VESSELS)
     sets = entry.plan(fold).data_sets
     return train_or_resume(
         sets[Role.CLEAN],
@@ -184,9 +211,8 @@ def _trained(entry: _Entry, fold: Fold, seed: int, run: Path, cache: Path, devic
 
 def _score(model: Model, case: Case, device: str | None) -> dict[str, Any]:
     """No scan is refused here, as `segment` might: a miss must count against the method."""
-    (ct, liver, reference), where = read_case(case, True), choose_device(device)
-    assert reference is not None
-    with about(f"test case {case.name}"):
-        liver = liver or find_liver(ct, where)
-        found = find_vessels(ct, liver, model, where).labels
-    return {"case": case.name, **evaluate(found, reference, within=liver).mean.as_json()}
+    ct, masks = read_case(case, [VESSELS])
+    reference = masks.pop(VESSELS)
+    with naming(f"test case {case.name}"):
+        found = analyse(ct, masks, model, choose_device(device), checked=False).anatomy
+    return {"case": case.name, **evaluate(found.vessels, reference, within=found.liver).mean.as_json()}

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.export.scene import Scene
-from hepatree.io.files import PathLike, atomic, refuse_to_overwrite
+from hepatree.io.files import PathLike, atomic_file, refuse_to_overwrite
 from hepatree.phantom.look import Look
 from hepatree.phantom.scanner import make_phantom
 from hepatree.phantom.spoil import LabelNoise, spoil
 from hepatree.progress import track
 from hepatree.report.picture import FRONT, draw_result
+from hepatree.structures import LIVER, VESSELS
 from hepatree.verbs.evaluate import Evaluation, evaluate
 from hepatree.verbs.phantoms import write_case
 from hepatree.verbs.segment import segment
@@ -46,8 +48,11 @@ def demo(out: PathLike | None = None, *, minutes: float = 0.75, quiet: bool = Fa
     scores = evaluate(result.vessels, phantom.vessels)
     title = f"An unseen phantom: Dice {scores.mean.vessels.dice:.2f}"
     shown = {"Found": result.vessels, "True": phantom.vessels}
-    panels = [(f"{name}, from the front", Scene.of_labels(phantom.liver, each), FRONT) for name, each in shown.items()]
-    with atomic(folder / "demo.png") as partial:
+    panels = [
+        (f"{name}, from the front", Scene(LiverAnatomy.of({LIVER: phantom.liver, VESSELS: each})), FRONT)
+        for name, each in shown.items()
+    ]
+    with atomic_file(folder / "demo.png") as partial:
         draw_result(phantom.ct, result.summary["liver"]["median_hu"], panels, title).save(partial)
     return Demo(scores, folder / "demo.png")
 

@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from hepatree.errors import InputError, Problems, about
+from hepatree.errors import InputError, Problems, naming
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
 from hepatree.io.archives import on_disk
 from hepatree.io.datasets import Case, DataSet, cases_in, find_cases, has_trees
 from hepatree.io.ircadb import TreeMasks
 from hepatree.io.masks import load_liver, load_vessels
-from hepatree.io.segments import Sparse
-from hepatree.io.volumes import Source, name_of, volume_stem
+from hepatree.io.segments import SparseLabels
+from hepatree.io.volumes import ImageLike, Source, as_source, name_of, volume_stem
 from hepatree.metrics.overlap import centreline_dice, overlap
 from hepatree.metrics.surface import surface_distances
 from hepatree.progress import track
-from hepatree.volume import TREES, Array, Grid, Volume
+from hepatree.structures import TREES
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,11 @@ class Evaluation:
 
 
 def evaluate(
-    found: Source | DataSet, reference: Source | DataSet, *, within: Source | DataSet | None = None, quiet: bool = False
+    found: "ImageLike | DataSet",
+    reference: "ImageLike | DataSet",
+    *,
+    within: "ImageLike | DataSet | None" = None,
+    quiet: bool = False,
 ) -> Evaluation:
     """Score two label volumes, or two data sets case by case, on the reference's grid.
 
@@ -94,8 +101,8 @@ class _Side:
     is_lone: bool  # One volume or one case's folder, whose name does not matter.
 
     @classmethod
-    def of(cls, given: Source | DataSet) -> "_Side":
-        if isinstance(given, Volume):
+    def of(cls, given: Any) -> "_Side":
+        if isinstance(given := as_source(given), Volume):
             return cls([Case("case", liver=given, vessels=given)], True)
         if not isinstance(given, str | os.PathLike):
             return cls(find_cases(given), False)
@@ -123,13 +130,13 @@ def _labels_of(case: Case, side: str) -> Volume:
 
 def _score_case(found_case: Case, reference_case: Case, region: Source | None, per_tree: bool) -> Result:
     reference, found = _labels_of(reference_case, "reference"), _labels_of(found_case, "found")
-    if isinstance(reference, Sparse) and reference.grid.overlaps(found.grid):
+    if isinstance(reference, SparseLabels) and reference.grid.overlaps(found.grid):
         # What was found beyond its frames is false, and must count.
         reference = reference.labels_on(reference.grid.extended_over(found.grid))
     # Thinning depends on the order of the axes, and a score should not.
     reference, found = reference.upright(), found.upright()
     grid = reference.grid
-    with about(name_of(found_case.vessels or "", "the found vessels")):
+    with naming(name_of(found_case.vessels or "", "the found vessels")):
         ours, theirs = found.matched_to(grid).data, reference.data
     if region is not None:
         inside = load_liver(region, grid).data

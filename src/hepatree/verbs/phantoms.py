@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from hepatree.errors import InputError, about
+from hepatree.errors import InputError, naming
+from hepatree.geometry.volume import Volume
 from hepatree.io.datasets import Case, DataSet, find_cases
-from hepatree.io.files import PathLike, refuse_to_overwrite, together
+from hepatree.io.files import PathLike, atomic_files, refuse_to_overwrite
 from hepatree.io.masks import load_liver
-from hepatree.io.volumes import Source, name_of, write_volume
+from hepatree.io.volumes import Source, as_source, name_of, write_volume
 from hepatree.phantom.scanner import make_phantom
 from hepatree.progress import track
-from hepatree.volume import Volume
 
 _CASE_FILES = ("ct.nii.gz", "liver.nii.gz", "vessels.nii.gz")
 
@@ -26,21 +26,21 @@ def phantoms(
     """
     if count < 1 or seed < 0:
         raise InputError(f"--count must be at least 1 and --seed at least 0, but they are {count} and {seed}")
-    masks = _masks_of(liver)
+    masks = _masks_of(as_source(liver))
     names = [f"phantom_{number:03}" for number in range(count)]
     refuse_to_overwrite(Path(out), names)
     cases = []
     for number in track(range(count), "Growing phantoms", quiet):
         source = masks[number % len(masks)]
         mask = None if source is None else load_liver(source)
-        with about(name_of(source or "phantom", "the liver mask")):
+        with naming(name_of(source or "phantom", "the liver mask")):
             phantom = make_phantom(np.random.default_rng([seed, number]), mask)
         cases.append(write_case(Path(out) / names[number], phantom.ct, phantom.liver, phantom.vessels))
     return cases
 
 
 def write_case(folder: Path, ct: Volume, liver: Volume, vessels: Volume) -> Case:
-    with together(folder) as partial:
+    with atomic_files(folder) as partial:
         for volume, name in zip((ct, liver, vessels), _CASE_FILES, strict=True):
             write_volume(volume, partial / name)
     return find_cases(folder)[0]

@@ -3,124 +3,215 @@
 import hashlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from hepatree.errors import InputError, about
-from hepatree.export.centrelines import CSV_FILE, VTK_FILE, write_centrelines
-from hepatree.export.meshes import GLB_FILE, write_meshes
-from hepatree.export.scene import TITLES, Scene
-from hepatree.export.seg import SEG_FILE, write_seg
-from hepatree.inference.liver import find_liver
-from hepatree.inference.summary import Measured, check_enhancement, summarise
-from hepatree.inference.vessels import find_vessels
+import torch
+
+from hepatree.anatomy.liver_anatomy import SUMMARY_FILE, LiverAnatomy, read_summary
+from hepatree.errors import InputError, naming
+from hepatree.export.slicer import SLICER_FILE
+from hepatree.geometry.volume import Volume
+from hepatree.inference.analysis import analyse
+from hepatree.io.datasets import Case, read_case
 from hepatree.io.dicom.series import DicomVolume
-from hepatree.io.files import PathLike, refuse_to_overwrite, together, write_json
+from hepatree.io.files import PathLike, atomic_files, refuse_to_overwrite, write_json
 from hepatree.io.identity import source_identity
-from hepatree.io.masks import load_liver
-from hepatree.io.volumes import Series, Source, load_ct, name_of, write_volume
+from hepatree.io.volumes import ImageLike, Series, as_source, load_ct, name_of
 from hepatree.nets.device import choose_device
 from hepatree.nets.model import Model, bundled_model, vessel_model
-from hepatree.prepare.hounsfield import check_hounsfield
-from hepatree.prepare.views import Target
-from hepatree.report.scan import PREVIEW_FILE, REPORT_FILE, write_report
-from hepatree.volume import Volume
+from hepatree.planning.summary import Provenance, summarise
+from hepatree.prepare.framing import Target
+from hepatree.structures import LIVER, VESSELS
+from hepatree.verbs.corrections import (
+    Corrections,
+    read_corrections,
+    refuse_edited_slicer_file,
+    scan_digest,
+    slicer_file_is_current,
+)
+from hepatree.verbs.result_files import (
+    REPORT,
+    check_possible,
+    core_files,
+    files_of,
+    outputs_for,
+    outputs_in,
+    write_outputs,
+)
+from hepatree.verbs.segmentation import Segmentation
 
-VESSELS_FILE, LIVER_FILE, SUMMARY_FILE = "vessels.nii.gz", "liver.nii.gz", "summary.json"
-_EXTRAS = {"seg": [SEG_FILE], "mesh": [GLB_FILE], "centrelines": [VTK_FILE, CSV_FILE]}
+MAX_NAME_LENGTH = 200
 
 
 @dataclass(frozen=True)
-class Segmentation:
-    """Both masks are on the CT's own grid."""
+class Options:
+    """What all the scans of a batch share."""
 
-    vessels: Volume
-    liver: Volume
-    summary: dict[str, Any]
+    model: Model
+    device: torch.device
+    outputs: frozenset[str]
+    name: str | None = None
+    force: bool = False
+    unchecked: bool = False
 
-    def save(self, out: PathLike) -> None:
-        """Write the masks and the summary. For the other files, give `segment` a folder."""
-        with together(Path(out)) as folder:
-            self._write(folder)
+    def __post_init__(self) -> None:
+        if self.name is not None and not (self.name.isprintable() and len(self.name) <= MAX_NAME_LENGTH):
+            raise InputError(f"--name takes one line of at most {MAX_NAME_LENGTH} characters")
 
-    def _write(self, folder: Path) -> None:
-        write_volume(self.vessels, folder / VESSELS_FILE)
-        write_volume(self.liver, folder / LIVER_FILE)
-        write_json(self.summary, folder / SUMMARY_FILE)
+
+@dataclass(frozen=True)
+class Request:
+    case: Case  # Its masks are the given ones.
+    series: Series = None
+    corrected: Path | None = None  # What --from names.
+    notes: tuple[str, ...] = ()
+
+    def digest(self, model: Model) -> str | None:
+        """It changes with the files' paths, sizes and times, the model or the series. Volumes in memory have none."""
+        case = self.case
+        further = [each for name, each in case.masks.items() if name != LIVER] + [self.corrected] * bool(self.corrected)
+        if any(isinstance(each, Volume) for each in (case.ct, case.liver, *further)):
+            return None
+        series = None if self.series is None else str(self.series)
+        facts = [source_identity(case.ct), source_identity(case.liver), model.digest, series]
+        return hashlib.sha256(repr([*facts, *map(source_identity, further)]).encode()).hexdigest()[:12]
+
+    def read_ct(self) -> Volume:
+        assert self.case.ct is not None
+        return load_ct(self.case.ct, self.series)
+
+
+class State(StrEnum):
+    DONE = "done"
+    UPDATED = "updated"  # An earlier result was measured again, or got further files.
+    SKIPPED = "skipped"
+    FAILED = "failed"
 
 
 def segment(
-    ct: Source,
+    ct: ImageLike,
     out: PathLike | None = None,
     *,
-    liver: Source | None = None,
+    liver: "ImageLike | None" = None,
+    vessels: "ImageLike | None" = None,
+    from_: PathLike | None = None,
     model: Model | PathLike | None = None,
     series: Series = None,
+    name: str | None = None,
     also: str | Iterable[str] = (),
     report: bool = True,
+    force: bool = False,
+    unchecked: bool = False,
     device: str | None = None,
 ) -> Segmentation:
-    """Find the vessel trees of one scan, and write them to the folder `out` if one is given.
+    """Find the anatomy in one scan, and write it to the folder `out` if one is given.
 
-    `series` chooses among the volumes of a DICOM export. `also` takes "seg", "mesh" and "centrelines".
+    Masks given as `liver`, `vessels` or, all at once, `from_` are used as they are. `series` chooses among
+    the volumes of a DICOM export. `also` takes "slicer", "seg", "rtstruct", "mesh" and "centrelines".
     """
-    extras = extras_in(also)
-    if out is not None:
-        meshes = [f"{name}.stl" for name in TITLES if "mesh" in extras]
-        refuse_to_overwrite(Path(out), [*result_files(extras, report), *meshes])
-    elif extras:
+    outputs = outputs_for(also, report)
+    if out is None and outputs - {REPORT}:
         raise InputError("`also` writes files, so it needs a folder to write them to")
-    where, model = choose_device(device), vessel_model(model)
-    scan = load_ct(ct, series)
-    mask = None if liver is None else load_liver(liver, scan.grid)
-    finder = None if mask else bundled_model(Target.LIVER)
-    with about(name_of(ct, "the CT")):
-        if "seg" in extras and not isinstance(scan, DicomVolume):
-            raise InputError("--also seg needs the CT as DICOM files, since a SEG refers to them")
-        check_hounsfield(scan)
-        mask = mask or find_liver(scan, where)
-        found = Measured.of(find_vessels(scan, mask, model, where), scan, mask)
-        check_enhancement(found, scan, model, where)
-    summary = summarise(found, model, finder)
-    summary["inputs"] = inputs_digest(ct, liver, model, series)
-    result = Segmentation(found.vessels.labels, mask, summary)
-    if out is None:
-        return result
-
-    scene = Scene.of(mask, found.vessels, {name: tree["label"] for name, tree in summary["trees"].items()})
-    with together(Path(out)) as folder, ThreadPoolExecutor(1) as helper:
-        masks = helper.submit(result._write, folder)
-        if report:
-            write_report(scan, scene, summary, folder)
-        if "mesh" in extras:
-            write_meshes(scene, folder)
-        if "centrelines" in extras:
-            write_centrelines(scene, folder)
-        if "seg" in extras and isinstance(scan, DicomVolume):
-            write_seg(scene, scan, finder is None, folder)
-        masks.result()
-    return result
+    options = Options(vessel_model(model), choose_device(device), outputs, name, force, unchecked)
+    request = Request(
+        Case("scan", *map(as_source, (ct, liver, vessels))), series, None if from_ is None else Path(from_)
+    )
+    return segment_one(request, None if out is None else Path(out), options)[1]
 
 
-def inputs_digest(ct: Source, liver: Source | None, model: Model, series: Series) -> str | None:
-    """It changes with the files' paths, sizes and times, the model or the series. Volumes in memory have none."""
-    if isinstance(ct, Volume) or isinstance(liver, Volume):
-        return None
-    facts = [source_identity(ct), source_identity(liver), model.digest, None if series is None else str(series)]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+def segment_one(request: Request, folder: Path | None, options: Options) -> tuple[State, Segmentation]:
+    if folder is None:
+        anatomy, ct, summary = _analysed(request, options)
+        return State.DONE, Segmentation.of(anatomy, summary, ct)
+    earlier = read_summary(folder) if (folder / SUMMARY_FILE).exists() else None
+    if earlier and not options.force:
+        return _carried_on(request, folder, earlier, options)
+    # With --force, files of the earlier result that were not asked for again would be stale.
+    ours = [*core_files(), *files_of(outputs_in(folder, whole=False))] if earlier else []
+    refuse_to_overwrite(folder, {*core_files(), *files_of(options.outputs)} - set(ours))
+    with atomic_files(folder, replacing=ours, last=SUMMARY_FILE) as partial, ThreadPoolExecutor(1) as helper:
+        anatomy, ct, summary = _analysed(request, options)
+        outputs = options.outputs
+        if earlier and VESSELS in anatomy.given and earlier.get("scan", {}).get("digest") == summary["scan"]["digest"]:
+            # A correction in place stands for the result that it corrects, and keeps its name and its files.
+            summary |= {
+                "corrects": earlier.get("corrects", earlier["inputs"]),
+                "name": summary["name"] or earlier["name"],
+            }
+            outputs |= outputs_in(folder, whole=False)
+            if slicer_file_is_current(folder, anatomy):
+                outputs -= {"slicer"}
+                ours.remove(SLICER_FILE)
+            check_possible(outputs, ct)
+        saved = helper.submit(anatomy.save, partial, summary)
+        write_outputs(outputs, anatomy, ct, summary, partial)
+        saved.result()
+    return State.DONE, Segmentation.of(anatomy, summary, ct)
 
 
-def extras_in(also: str | Iterable[str]) -> set[str]:
-    """Names, each of which may be a list with commas."""
-    text = (also if isinstance(also, str) else ",".join(also)).lower().replace("centerline", "centreline")
-    names = set(text.replace(",", " ").split())
-    if unknown := sorted(names - set(_EXTRAS)):
-        raise InputError(f"--also takes {', '.join(_EXTRAS)}, but not {unknown[0]!r}")
-    return names
+def _analysed(request: Request, options: Options) -> tuple[LiverAnatomy, Volume, dict[str, Any]]:
+    case, model = request.case, options.model
+    ct, given = read_case(case, case.masks, request.series)
+    corrections = read_corrections(request.corrected, ct) if request.corrected else Corrections({}, None)
+    two_trees = corrections.two_trees if VESSELS not in given else None
+    with naming(name_of(case.ct or "", "the CT")):
+        check_possible(options.outputs, ct)
+        found = analyse(
+            ct, corrections.masks | given, model, options.device, two_trees=two_trees, checked=not options.unchecked
+        )
+        origin = Provenance(
+            scan_digest(ct),
+            series=ct.series_key if isinstance(ct, DicomVolume) else None,
+            phase=found.phase,
+            name=options.name or (corrections.summary or {}).get("name"),
+            liver_model=None if LIVER in found.anatomy.given else bundled_model(Target.LIVER).name,
+            model=model.name if found.evidence else None,
+            model_digest=model.digest if found.evidence else None,
+            inputs=request.digest(model),
+            unchecked=options.unchecked,
+            notes=(
+                *(f"It would have been refused, but for --unchecked: {each}." for each in found.doubts),
+                *request.notes,
+            ),
+        )
+        return found.anatomy, ct, summarise(found.anatomy, ct, origin)
 
 
-def result_files(extras: set[str], report: bool) -> list[str]:
-    """Those that every such result has."""
-    names = [VESSELS_FILE, LIVER_FILE, SUMMARY_FILE, *([REPORT_FILE, PREVIEW_FILE] if report else [])]
-    return names + [name for extra in sorted(extras) for name in _EXTRAS[extra]]
+def _carried_on(
+    request: Request, folder: Path, earlier: dict[str, Any], options: Options
+) -> tuple[State, Segmentation]:
+    """Bring an earlier result of the same request up to date. Its masks stay as they are."""
+    digest = request.digest(options.model)
+    if digest is None or digest not in (earlier.get("inputs"), earlier.get("corrects")):
+        made = "from other files, by another model or with other masks" if digest else "earlier"
+        raise InputError(
+            f"{folder} exists already, and holds a result that was made {made}. "
+            "Choose another output folder, or replace it with --force"
+        )
+    anatomy = LiverAnatomy.load(folder)
+    refuse_edited_slicer_file(folder, anatomy, earlier)
+    missing = options.outputs - outputs_in(folder, whole=True)
+    is_renamed = options.name not in (None, earlier.get("name"))
+    is_stale = anatomy.edited_since(earlier) or is_renamed or (missing and "scan" not in earlier)
+    if not (is_stale or missing):
+        return State.SKIPPED, Segmentation.of(anatomy, earlier, request.read_ct)
+
+    ct, summary, outputs = request.read_ct(), earlier, missing
+    anatomy = LiverAnatomy.load(folder, ct.grid)
+    replaced = files_of(missing & outputs_in(folder, whole=False))
+    if is_stale:
+        origin = Provenance.from_summary(earlier, scan_digest(ct))
+        summary = summarise(anatomy, ct, replace(origin, name=options.name or origin.name))
+        summary |= {key: earlier[key] for key in ["corrects"] if key in earlier}
+        stale = outputs_in(folder, whole=False) - ({"slicer"} if slicer_file_is_current(folder, anatomy) else set())
+        outputs, replaced = outputs | stale, [SUMMARY_FILE, *files_of(stale)]
+    with naming(name_of(request.case.ct or "", "the CT")):
+        check_possible(outputs, ct)
+    with atomic_files(folder, replacing=replaced, last=SUMMARY_FILE) as partial:
+        write_outputs(outputs, anatomy, ct, summary, partial)
+        if is_stale:
+            write_json(summary, partial / SUMMARY_FILE)
+    return State.UPDATED, Segmentation.of(anatomy, summary, ct)

@@ -32,8 +32,8 @@ from hepatree.learning.trainer import Trainer
 from hepatree.nets.device import choose_device, fastest_dtype
 from hepatree.nets.model import MODEL_FILE, Model
 from hepatree.prepare.cache import PreparedCase
-from hepatree.prepare.intake import Intake
-from hepatree.progress import say
+from hepatree.prepare.intake import CasePreparer
+from hepatree.progress import notify
 from hepatree.report.curves import draw_curves
 from hepatree.team import Team
 
@@ -64,7 +64,7 @@ def train(
     of the run. `cache` is a folder that keeps the prepared cases for other runs.
     """
     run, team, where = Path(out), Team.join(), choose_device(device)
-    quiet = quiet or not team.leads
+    quiet = quiet or not team.is_leader
     resume = (team.was_restarted() and (run / CHECKPOINT_FILE).exists() and not (run / MODEL_FILE).exists()) or resume
     asked = {"method": method, "preset": preset, "channels": channels, "seed": seed, "steps": steps, "minutes": minutes}
     if start is not None:
@@ -79,20 +79,16 @@ def train(
     given = {Role.CLEAN: clean, Role.NOISY: noisy, Role.UNLABELLED: unlabelled}
     plan = Plan.of(settings, {role: data_set for role, data_set in given.items() if data_set is not None})
     for role in plan.ignored:
-        say(f"The method {settings.method} has no use for --{role}, so those cases are not read.", quiet)
+        notify(f"The method {settings.method} has no use for --{role}, so those cases are not read.", quiet)
     first = None if checkpoint else plan.starting_model(start or settings.start)
 
     with _scratch_of(run, team) as scratch, torch.random.fork_rng([where] if where.type == "cuda" else []):
-        # Such a checkpoint knows its cases only by their prepared bytes, which must then be made as they were.
-        as_before = checkpoint is not None and checkpoint.inputs is None
-        kept_in = Path(cache) if cache and not as_before else scratch
-        intake = Intake(
-            plan.preset.framing, plan.preset.two_trees, kept_in, partial(find_liver, device=where), as_before
+        intake = CasePreparer(
+            plan.preset.framing, plan.preset.two_trees, Path(cache or scratch), partial(find_liver, device=where)
         )
         cases = _prepare(plan, intake, quiet)
-        data = {str(role): [case.digest for case in cases[role]] for role in cases}
         inputs = {str(role): [case.inputs for case in cases[role]] for role in cases}
-        if checkpoint and checkpoint.inputs != inputs and checkpoint.data != data:
+        if checkpoint and checkpoint.inputs != inputs:
             raise InputError(f"{run} was trained on other cases or labels than these, so it cannot go on with them")
         pools = {role: Pool(cases[role], scratch / role, team) for role in cases}
         labelled_classes, origin = max(pool.classes for pool in pools.values()), checkpoint or first
@@ -105,22 +101,31 @@ def train(
         history = checkpoint.history if checkpoint else History([term.__name__ for term in plan.method.terms])
         if checkpoint:
             trainer.load_state_dict(checkpoint.state)
-        facts = {**asdict(settings), "cases": {role: len(digests) for role, digests in data.items()}}
+        facts = {**asdict(settings), "cases": {role: len(digests) for role, digests in inputs.items()}}
         hardware = {"device": where.type, "precision": str(fastest_dtype(where)).removeprefix("torch.")}
-        described = {**facts, **hardware, "processes": team.size, "resolved": asdict(plan.preset)}
-        team.lead(lambda: write_json({**described, "version": __version__}, run / SETTINGS_FILE))
+        described = {
+            **facts,
+            **hardware,
+            "processes": team.size,
+            "resolved": asdict(plan.preset) | {"framing": plan.preset.framing.as_json()},
+        }
+        team.on_leader(lambda: write_json({**described, "version": __version__}, run / SETTINGS_FILE))
 
         def save() -> None:
-            Checkpoint(settings, data, classes, history, trainer.state_dict(), inputs).save(run)
+            Checkpoint(settings, inputs, classes, history, trainer.state_dict()).save(run)
             history.write_csv(run / CURVES_TABLE)
             if history.steps:
                 draw_curves(history.losses, f"{settings.method}, {settings.preset} preset", run / CURVES_PICTURE)
 
         run_loop(trainer, settings, history, save, quiet)
         facts |= {"steps_taken": history.steps, "seconds": round(history.seconds, 1)}
+        # So that a comparison can refuse to score the model on them.
+        facts["scans"] = sorted(
+            {case.scan for each in cases.values() for case in each} | set(first.scans if first else [])
+        )
         layout, network = plan.preset, trainer.result()
         model = Model(network, layout.architecture, layout.framing, classes, layout.threshold, settings.method, facts)
-        team.lead(lambda: model.save(run / MODEL_FILE))
+        team.on_leader(lambda: model.save(run / MODEL_FILE))
     return model
 
 
@@ -131,7 +136,7 @@ def train_or_resume(clean: DataSet, run: Path, **settings: Any) -> Model:
     return train(clean, run, resume=(run / CHECKPOINT_FILE).exists(), **settings)
 
 
-def _prepare(plan: Plan, intake: Intake, quiet: bool) -> dict[Role, list[PreparedCase]]:
+def _prepare(plan: Plan, intake: CasePreparer, quiet: bool) -> dict[Role, list[PreparedCase]]:
     problems = Problems()
     prepared = {}
     for role, data_set in plan.data_sets.items():
@@ -156,11 +161,11 @@ def _scratch_of(run: Path, team: Team) -> Iterator[Path]:
         except Timeout:
             raise InputError(f"{run}: another process is training this run") from None
 
-    team.lead(claim)
+    team.on_leader(claim)
     try:
         yield scratch
     finally:
-        if team.leads:
+        if team.is_leader:
             lock.release()
             shutil.rmtree(scratch, ignore_errors=True)
             if is_new:

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from hepatree.errors import InputError
+from hepatree.errors import InputError, quoted
 from hepatree.io.archives import File
-from hepatree.io.dicom.frames import PREAMBLE_BYTES, Damaged, Frame
+from hepatree.io.dicom.frames import PREAMBLE_BYTES, DamagedFile, Frame
 from hepatree.io.dicom.stacks import SAME_SLICE_MM, Stack, grouped, stacks_of
 
 _PLANES = ("sagittal", "coronal", "axial")
 _MAX_LISTED = 40
 
 
-def choose(frames: list[Frame], series: str | None, ct_only: bool) -> Stack:
+def choose(frames: list[Frame], series: str | None, ct_only: bool) -> tuple[str, Stack]:
+    """The chosen stack, with the key that --series knows it by."""
     from_ct = [frame for frame in frames if frame.get("Modality", "CT") == "CT"]
     if ct_only and not from_ct:
         raise InputError(f"this is {' and '.join(sorted({str(frame.get('Modality')) for frame in frames}))}, not CT")
@@ -28,11 +29,11 @@ def choose(frames: list[Frame], series: str | None, ct_only: bool) -> Stack:
         raise InputError(f"it holds no volume {series}. Choose with --series from:{_listing(volumes)}")
     if series is None and len(volumes) > 1:
         raise InputError(f"it holds {len(volumes)} volumes. Keep one, or choose with --series:{_listing(volumes)}")
-    chosen = volumes[series] if series is not None else next(iter(volumes.values()))
+    chosen = volumes[key := series or next(iter(volumes))]
     if not chosen.is_volume and len(stacks) > 1:
         raise InputError(f"it holds {len(stacks)} scouts or single slices, but no two that make a volume together")
     _check_complete(chosen, frames, stacks)
-    return chosen
+    return key, chosen
 
 
 def _check_complete(chosen: Stack, frames: list[Frame], stacks: list[Stack]) -> None:
@@ -40,7 +41,7 @@ def _check_complete(chosen: Stack, frames: list[Frame], stacks: list[Stack]) -> 
     series = chosen.first.get("SeriesInstanceUID")
     for frame in frames:
         if frame.position is None and (frame.get("SeriesInstanceUID"), frame.size) == (series, chosen.first.size):
-            raise InputError(f"{frame.file.path.name} does not state its position, orientation and spacing")
+            raise InputError(f"{quoted(frame.file.path)} does not state its position, orientation and spacing")
     for stack in stacks:
         lone = stack.first
         is_sibling = all(lone.get(key) == chosen.first.get(key) for key in ("SeriesInstanceUID", "ImageType"))
@@ -52,10 +53,10 @@ def _check_complete(chosen: Stack, frames: list[Frame], stacks: list[Stack]) -> 
                 how = (
                     "lies in the place of another slice, but differs from it" if is_rival else "lies far from the rest"
                 )
-            raise InputError(f"{lone.file.path.name} {how}. Remove it, or export the series again")
+            raise InputError(f"{quoted(lone.file.path)} {how}. Remove it, or export the series again")
 
 
-def check_neighbours(chosen: Sequence[Frame], damaged: list[Damaged], others: list[File]) -> None:
+def check_neighbours(chosen: Sequence[Frame], damaged: list[DamagedFile], others: list[File]) -> None:
     """A broken file beside the chosen ones may be a slice of theirs. So may an empty one that is named like them."""
     folders = {frame.file.path.parent for frame in chosen}
     for error in damaged:
@@ -67,7 +68,7 @@ def check_neighbours(chosen: Sequence[Frame], damaged: list[Damaged], others: li
         with file.open() as stream:
             # All that is left of a slice may be part of its preamble, or zeros.
             if _without_numbers(file.path) in names and not stream.read(PREAMBLE_BYTES).strip(b"\0DIC"):
-                raise InputError(f"{file.path.name} is empty, so a slice is missing. Export it again")
+                raise InputError(f"{quoted(file.path)} is empty, so a slice is missing. Export it again")
 
 
 def _without_numbers(path: Path) -> str:

@@ -13,9 +13,10 @@ from pydicom.filereader import read_partial
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
-from hepatree.errors import InputError
+from hepatree.errors import InputError, quoted
+from hepatree.geometry.grid import MAX_VOXELS
+from hepatree.geometry.voxels import Array
 from hepatree.io.archives import File
-from hepatree.volume import MAX_VOXELS, Array
 
 Tags: TypeAlias = dict[int, Any]
 
@@ -28,9 +29,9 @@ _FUNCTIONAL_GROUPS = (
 )
 
 
-class Damaged(InputError):
+class DamagedFile(InputError):
     def __init__(self, file: File, sign: str) -> None:
-        super().__init__(f"{file.path.name} is cut short or damaged: {sign}. Export it again")
+        super().__init__(f"{quoted(file.path)} is cut short or damaged: {sign}. Export it again")
         self.file = file
 
 
@@ -63,7 +64,7 @@ def parsing(file: File) -> Iterator[None]:
         raise
     except Exception as error:
         # pydicom raises many kinds, and its words may quote the patient's details.
-        raise Damaged(file, f"it cannot be parsed ({type(error).__name__})") from error
+        raise DamagedFile(file, f"it cannot be parsed ({type(error).__name__})") from error
 
 
 def frames_of(file: File) -> list[Frame]:
@@ -91,7 +92,7 @@ def _frames(file: File, stream: IO[bytes]) -> list[Frame]:
     if not pixel_bytes:
         kind = uid.UID(_value(meta, "MediaStorageSOPClassUID") or _value(shared, "SOPClassUID", ""))
         if not shared or "Image Storage" in kind.name or kind == uid.SegmentationStorage:
-            raise Damaged(file, "it ends before its pixels")
+            raise DamagedFile(file, "it ends before its pixels")
         return []
     at = stream.tell()
     plain = uid.ImplicitVRLittleEndian if header.original_encoding[0] else uid.ExplicitVRLittleEndian
@@ -99,18 +100,18 @@ def _frames(file: File, stream: IO[bytes]) -> list[Frame]:
     pixels = _value(shared, "Rows") * _value(shared, "Columns")
     # A segmentation has a frame for each segment in each slice, and is read a frame at a time.
     if pixels * (1 if _value(shared, "Modality") == "SEG" else count) > MAX_VOXELS:
-        raise InputError(f"{file.path.name} claims {pixels * count:,} voxels, past the limit of {MAX_VOXELS:,}")
+        raise InputError(f"{quoted(file.path)} claims {pixels * count:,} voxels, past the limit of {MAX_VOXELS:,}")
     if syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.ExplicitVRBigEndian):
         needed, held = pixels * count * _value(shared, "BitsAllocated") // 8, file.size - at
         if min(held, pixel_bytes[0]) < needed:
-            raise Damaged(file, f"its pixels need {needed:,} bytes, but it holds {min(held, pixel_bytes[0]):,}")
+            raise DamagedFile(file, f"its pixels need {needed:,} bytes, but it holds {min(held, pixel_bytes[0]):,}")
     if _number("PerFrameFunctionalGroupsSequence") not in shared:
         return [Frame(file, header, syntax, at, 0, shared, *(_plane(shared) if count == 1 else (None, None)))]
     for groups in header.get("SharedFunctionalGroupsSequence") or []:
         shared |= _group_tags(groups)
     own = [shared | _group_tags(groups) for groups in header.PerFrameFunctionalGroupsSequence]
     if len(own) != count:
-        raise Damaged(file, f"it has {count} frames, but describes {len(own)}")
+        raise DamagedFile(file, f"it has {count} frames, but describes {len(own)}")
     return [Frame(file, header, syntax, at, index, tags, *_plane(tags)) for index, tags in enumerate(own)]
 
 

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepatree.errors import InputError
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.voxels import Array
 from hepatree.io.dicom.stacks import SAME_SLICE_MM, Stack
-from hepatree.volume import Array, Grid
 
 # Some archives round positions to a tenth of a millimetre.
 _ROUNDING_MM = 0.11
 
 
 @dataclass(frozen=True)
-class Uneven:
+class UnevenSlices:
     """The header of a grid that is more even than the slices behind it."""
 
     places: Array  # Of the real slices, as fractional indices along the last axis.
@@ -39,7 +40,7 @@ def image_grid(stack: Stack) -> tuple[Grid, Array]:
         f"{stack.heights[widest]:.1f} to {stack.heights[widest + 1]:.1f} mm. They were placed by position, "
         f"and interpolated to steps of {step:.3g} mm."
     )
-    return _grid(stack, planes, step, Uneven(places, note)), places
+    return _grid(stack, planes, step, UnevenSlices(places, note)), places
 
 
 def mask_grid(stack: Stack) -> tuple[Grid, Array]:
@@ -59,7 +60,7 @@ def _are_multiples(heights: Array, step: float, counts: Array) -> bool:
     return bool(np.abs(heights - step * counts).max() <= min(_ROUNDING_MM, step / 4))
 
 
-def _grid(stack: Stack, planes: int, step: float, header: Uneven | None = None) -> Grid:
+def _grid(stack: Stack, planes: int, step: float, header: UnevenSlices | None = None) -> Grid:
     offsets, heights = stack.positions - stack.positions[0], stack.heights - stack.heights[0]
     if planes == 1:
         along, step = stack.normal, step or float(stack.first.get("SliceThickness") or 1)

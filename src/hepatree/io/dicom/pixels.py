@@ -14,9 +14,9 @@ from pydicom import dcmread, uid
 from pydicom.encaps import generate_frames
 from pydicom.filereader import data_element_generator
 
-from hepatree.errors import InputError
-from hepatree.io.dicom.frames import Damaged, Frame, parsing
-from hepatree.volume import Array
+from hepatree.errors import InputError, quoted
+from hepatree.geometry.voxels import Array
+from hepatree.io.dicom.frames import DamagedFile, Frame, parsing
 
 _END_OF_IMAGE = b"\xff\xd9"
 
@@ -32,7 +32,7 @@ def decoder_for(frame: Frame) -> Callable[[int], Array]:
             implicit, little = frame.header.original_encoding
             data = next(data_element_generator(stream, bool(implicit), bool(little))).value
         if frame.get("SamplesPerPixel", 1) != 1:
-            raise InputError(f"{frame.file.path.name} is a colour picture")
+            raise InputError(f"{quoted(frame.file.path)} is a colour picture")
         if not frame.syntax.is_transfer_syntax or not frame.syntax.is_encapsulated:
             return partial(_decoded, frame, partial(_uncompressed, frame, data))
         streams = list(generate_frames(data, number_of_frames=int(frame.get("NumberOfFrames", 1))))
@@ -45,7 +45,7 @@ def _decoded(frame: Frame, stored: Callable[[int], Array], index: int) -> Array:
     except InputError:
         raise
     except (RuntimeError, ValueError, IndexError, TypeError) as error:
-        raise Damaged(frame.file, f"its pixels cannot be decoded ({error})") from error
+        raise DamagedFile(frame.file, f"its pixels cannot be decoded ({error})") from error
     signed, size = frame.get("PixelRepresentation") == 1, values.itemsize
     values = values.astype(values.dtype.newbyteorder("="), copy=False).view(f"{'i' if signed else 'u'}{size}")
     # The bits above those stored may hold anything, and need not repeat the sign.
@@ -84,9 +84,9 @@ def _decompressed(frame: Frame, stream: bytes) -> Array:
         raise _unknown(frame)
     # libjpeg would fill in what is missing.
     if _END_OF_IMAGE not in stream[len(stream) // 2 :]:
-        raise Damaged(frame.file, "its JPEG data have no end")
+        raise DamagedFile(frame.file, "its JPEG data have no end")
     return imagecodecs.jpeg8_decode(stream, out=buffer)
 
 
 def _unknown(frame: Frame) -> InputError:
-    return InputError(f"{frame.file.path.name} is compressed as {frame.syntax.name}. Export it uncompressed")
+    return InputError(f"{quoted(frame.file.path)} is compressed as {frame.syntax.name}. Export it uncompressed")

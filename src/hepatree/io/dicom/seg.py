@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from hepatree.errors import InputError
+from hepatree.geometry.voxels import Array
 from hepatree.io.dicom.frames import Frame, parsing
 from hepatree.io.dicom.geometry import mask_grid
 from hepatree.io.dicom.pixels import decoder_for
 from hepatree.io.dicom.stacks import parallel_sets
 from hepatree.io.segments import Segments
-from hepatree.volume import Array
 
 
 def segments_of(frames: list[Frame]) -> Segments:

@@ -13,22 +13,22 @@ import numpy as np
 from pydicom import Dataset
 
 from hepatree.errors import InputError
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
 from hepatree.io.archives import walk
 from hepatree.io.dicom.choice import check_neighbours, choose
-from hepatree.io.dicom.frames import Damaged, Frame, frames_of
-from hepatree.io.dicom.geometry import Uneven, image_grid
+from hepatree.io.dicom.frames import DamagedFile, Frame, frames_of
+from hepatree.io.dicom.geometry import UnevenSlices, image_grid
 from hepatree.io.dicom.pixels import decoder_for
 from hepatree.io.dicom.seg import segments_of
 from hepatree.io.dicom.stacks import Stack, grouped
 from hepatree.io.segments import Segments
-from hepatree.volume import Array, Volume
 
 _INT16 = np.iinfo(np.int16)
 
 
 class SourceSlice(NamedTuple):
-    sop_class: str | None
-    sop_instance: str | None
+    header: Dataset  # Of its file.
     frame_number: int | None  # From 1, in a file that has several.
     position_lps: Array
     place: float  # On the grid's last axis.
@@ -36,10 +36,14 @@ class SourceSlice(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class DicomVolume(Volume):
-    """A volume with what a segmentation needs to refer to it. The header holds the patient's details."""
+    """A volume with what a segmentation needs to refer to it. The headers hold the patient's details."""
 
-    header: Dataset = field(repr=False)
     slices: list[SourceSlice] = field(repr=False)
+    series_key: str  # What --series takes.
+
+    @property
+    def header(self) -> Dataset:
+        return self.slices[0].header
 
 
 def read(path: Path, series: str | None = None, want: str | None = None) -> DicomVolume | Segments:
@@ -61,7 +65,7 @@ def _read(path: Path, series: str | None, want: str | None) -> DicomVolume | Seg
         try:
             frames += (found := frames_of(file))
             others += [] if found else [file]
-        except Damaged as error:
+        except DamagedFile as error:
             damaged.append(error)
     masks = [frame for frame in frames if frame.get("Modality") == "SEG"]
     if masks and want != "ct" and (want == "mask" or len(masks) == len(frames)):
@@ -72,12 +76,12 @@ def _read(path: Path, series: str | None, want: str | None) -> DicomVolume | Seg
     if not frames:
         raise InputError(_no_images(path))
     try:
-        stack = choose(frames, series, want == "ct")
+        key, stack = choose(frames, series, want == "ct")
     except InputError:
         check_neighbours(frames, damaged, others)
         raise
     check_neighbours(stack.frames, damaged, others)
-    return _volume_of(stack, want == "mask")
+    return _volume_of(stack, key, want == "mask")
 
 
 def _no_images(path: Path) -> str:
@@ -86,22 +90,21 @@ def _no_images(path: Path) -> str:
     return "it holds no DICOM image, and its name does not end in .nii, .nii.gz, .nrrd, .nhdr, .mha or .mhd"
 
 
-def _volume_of(stack: Stack, is_mask: bool) -> DicomVolume:
+def _volume_of(stack: Stack, series_key: str, is_mask: bool) -> DicomVolume:
     grid, places = image_grid(stack)
     planes = _decoded(stack.frames)
-    if isinstance(grid.header, Uneven):
+    if isinstance(grid.header, UnevenSlices):
         planes = _evened(planes, places, grid.shape[2], is_mask)
     slices = [
         SourceSlice(
-            frame.get("SOPClassUID"),
-            frame.get("SOPInstanceUID"),
+            frame.header,
             frame.index + 1 if int(frame.get("NumberOfFrames", 1)) > 1 else None,
             position,
             place,
         )
         for frame, position, place in zip(stack.frames, stack.positions, places.tolist(), strict=True)
     ]
-    return DicomVolume(planes.T, grid, Dataset(stack.first.header), slices)
+    return DicomVolume(planes.T, grid, slices, series_key)
 
 
 def _decoded(frames: list[Frame]) -> Array:

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from hepatree.geometry.voxels import Array
 from hepatree.io.dicom.frames import Frame
 from hepatree.io.dicom.pixels import decoder_for
-from hepatree.volume import Array
 
 Item = TypeVar("Item")
 

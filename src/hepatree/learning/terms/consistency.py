@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from hepatree.learning.confident import most_probable
 from hepatree.learning.labels import soft_targets
 from hepatree.learning.losses import Comparison, Prediction, mean
 from hepatree.learning.step import Step
@@ -20,8 +19,7 @@ def cross_pseudo_supervision(step: Step) -> Tensor:
     """Lcps: each twin learns the other's hard prediction."""
 
     def learns(pupil: Prediction, master: Prediction, inside: Tensor) -> Tensor:
-        scores = master.log_probabilities.detach()
-        target = soft_targets(most_probable(scores.transpose(0, 1)), classes=scores.shape[1])
+        target = soft_targets(master.hard_labels, classes=master.probabilities.shape[1])
         return Comparison(pupil, target, inside).cross_entropy()
 
     return mean(

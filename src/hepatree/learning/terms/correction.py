@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from hepatree.learning.confident import flag_label_errors, most_probable
+from hepatree.learning.confident import flag_label_errors
 from hepatree.learning.labels import classes_of, corrected, soft_targets
 from hepatree.learning.learner import Role
 from hepatree.learning.losses import Comparison, Prediction
@@ -28,7 +28,7 @@ def correct_labels(codes: Tensor, judges: list[Tensor]) -> Tensor:
     judges = [judge.transpose(0, 1).flatten(1).gather(1, inside.expand(judge.shape[1], -1)) for judge in judges]
     flagged = vote([flag_label_errors(labels, judge) for judge in judges]).nonzero()[:, 0]
     others = judges[0][:, flagged].scatter(0, labels[None, flagged], -1.0)
-    flat[inside[flagged]] = corrected(flat[inside[flagged]], most_probable(others))
+    flat[inside[flagged]] = corrected(flat[inside[flagged]], others.argmax(dim=0))
     return flat.view(codes.shape)
 
 
@@ -40,7 +40,7 @@ def vote(flags: list[Tensor]) -> Tensor:
 
 def self_denoising(step: Step, correction: float = SOFT_CORRECTION) -> Tensor:
     """MTCL: the teacher judges, and the corrected labels replace the noisy ones from then on."""
-    codes = _judged_by(step, [step.partner(Role.NOISY)])
+    codes = _judged_by(step, [step.judge(Role.NOISY)(Role.NOISY)])
     step.batches[Role.NOISY].write_back(codes)
     return _learn_from(step, codes, correction)
 
@@ -50,8 +50,8 @@ def hard_self_denoising(step: Step) -> Tensor:
 
 
 def multi_scale_denoising(step: Step) -> Tensor:
-    """Multi-CL: the partner's four scales vote."""
-    return _learn_from(step, _judged_by(step, step.partner.scales(Role.NOISY)), SOFT_CORRECTION)
+    """Multi-CL: the partner's four scales vote. Equation 10 halves the loss."""
+    return _learn_from(step, _judged_by(step, step.judge(Role.NOISY).scales(Role.NOISY)), SOFT_CORRECTION) / 2
 
 
 @torch.no_grad()
@@ -67,4 +67,6 @@ def _learn_from(step: Step, codes: Tensor, correction: float) -> Tensor:
     fit = Comparison(
         step.student(Role.NOISY).with_classes(classes), soft_targets(codes, classes, correction), batch.inside
     )
-    return fit.cross_entropy() + fit.focal()
+    # Without a vessel label nothing can be judged, and the batch would teach that all is background.
+    has_vessel = ((classes_of(batch.codes) > 0) & (batch.codes != OUTSIDE)).any()
+    return (fit.cross_entropy() + fit.focal()) * has_vessel

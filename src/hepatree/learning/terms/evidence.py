@@ -17,7 +17,7 @@ def label_as_evidence(step: Step) -> Tensor:
     losses = []
     for role in step.unsupervised:
         batch = step.batches[role]
-        target = posterior(step.partner(role).probabilities, batch.target, batch.inside)
+        target = posterior(step.judge(role)(role).probabilities, batch.target, batch.inside)
         fit = Comparison(step.student(role), target, batch.inside)
         losses.append(0.5 * fit.cross_entropy() + 0.5 * fit.dice() + fit.focal())
     return mean(losses)
@@ -40,13 +40,13 @@ def posterior(prior: Tensor, labels: Tensor, inside: Tensor) -> Tensor:
     return torch.cat([1 - vessel[:, None], joint[:, 1:] * (vessel / trees)[:, None]], dim=1).view(shape)
 
 
-def _with_volume(odds: Tensor, volume: Tensor, inside: Tensor) -> Tensor:
+def _with_volume(log_odds: Tensor, volume: Tensor, inside: Tensor) -> Tensor:
     """Shift the log odds until they hold this volume. So a label may say where vessel is, but not how much.
 
     Otherwise labels drawn too thick, or too sparse, would drag teacher and student after them.
     """
     for _ in range(_NEWTON_STEPS):
-        vessel = odds.sigmoid() * inside
+        vessel = log_odds.sigmoid() * inside
         slope = (vessel * (1 - vessel)).sum(dim=1) + _TINY
-        odds = odds + ((volume - vessel.sum(dim=1)) / slope).clamp(-1, 1)[:, None]
-    return odds.sigmoid()
+        log_odds = log_odds + ((volume - vessel.sum(dim=1)) / slope).clamp(-1, 1)[:, None]
+    return log_odds.sigmoid()

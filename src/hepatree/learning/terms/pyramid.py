@@ -17,14 +17,14 @@ def mixed_pyramid_consistency(step: Step) -> Tensor:
 
 
 def rectified_spread(scales: list[Prediction], inside: Tensor) -> Tensor:
+    """Equation 4 of DC-Multi-CL."""
     average = torch.stack([scale.probabilities for scale in scales]).mean(dim=0)
     log_average = (average + 1e-12).log()
-    losses = []
+    error = total_weight = penalty = average.new_zeros(())
     for scale in scales:
         divergence = (scale.probabilities * (scale.log_probabilities - log_average)).sum(dim=1) * inside
-        weights = (-divergence).exp() * inside
-        distance = (scale.probabilities - average).square().mean(dim=1)
-        losses.append(
-            (distance * weights).sum() / (weights.sum() + 1e-8) + divergence.sum() / inside.sum().clamp(min=1)
-        )
-    return mean(losses)
+        weights = (-divergence).exp()
+        error = error + ((scale.probabilities - average).square().mean(dim=1) * weights * inside).sum()
+        total_weight = total_weight + weights.sum()
+        penalty = penalty + divergence.mean()
+    return (error / total_weight + penalty) / len(scales)

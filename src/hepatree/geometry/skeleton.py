@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from hepatree.volume import Array
+from hepatree.geometry.voxels import Array
 
 # A neighbourhood is 27 bits of an integer, one for each of these offsets.
 OFFSETS = np.array(list(product((-1, 0, 1), repeat=3)))
@@ -29,7 +29,7 @@ _SHIFTS = [
 ]
 
 
-class Lattice:
+class VoxelSet:
     """Voxels as flat positions in a padded box, where a neighbour is one addition away."""
 
     def __init__(self, voxels: Array) -> None:
@@ -46,12 +46,12 @@ class Lattice:
         present[self.positions] = True
         return present
 
-    def coat(self) -> Array:
+    def outer_shell(self) -> Array:
         """The indices of the background voxels that share a face with these."""
-        coat = np.zeros(self.size, dtype=bool)
-        coat[self.positions[:, None] + self.neighbour_steps[_STEPS_AWAY == 1]] = True
-        coat[self.positions] = False
-        return np.asarray(np.stack(np.unravel_index(np.flatnonzero(coat), tuple(self.shape)), axis=1) + self.origin)
+        shell = np.zeros(self.size, dtype=bool)
+        shell[self.positions[:, None] + self.neighbour_steps[_STEPS_AWAY == 1]] = True
+        shell[self.positions] = False
+        return np.asarray(np.stack(np.unravel_index(np.flatnonzero(shell), tuple(self.shape)), axis=1) + self.origin)
 
     def on_surface(self) -> Array:
         present = self.filled()
@@ -63,19 +63,19 @@ def thin(voxels: Array) -> Array:
     """Say which of a mask's voxels, given as rows of indices, belong to its skeleton."""
     if not len(voxels):
         return np.zeros(0, dtype=bool)
-    lattice = Lattice(voxels)
-    present = lattice.filled()
+    voxel_set = VoxelSet(voxels)
+    present = voxel_set.filled()
     # Voxels of one parity never touch, so they can all be removed at once.
     parity = (voxels & 1) @ [4, 2, 1]
 
     def removable(positions: Array) -> Array:
-        neighbours = (present.take(positions[:, None] + lattice.neighbour_steps) @ _BITS) & _NEIGHBOURS
+        neighbours = (present.take(positions[:, None] + voxel_set.neighbour_steps) @ _BITS) & _NEIGHBOURS
         return np.asarray((np.bitwise_count(neighbours) > 1) & _is_simple(neighbours))
 
-    positions = lattice.positions
+    positions = voxel_set.positions
     while True:
         before = len(positions)
-        for step in np.outer(lattice.strides[::-1], (1, -1)).flat:
+        for step in np.outer(voxel_set.strides[::-1], (1, -1)).flat:
             exposed = np.flatnonzero(~present.take(positions + step))
             exposed = exposed[removable(positions[exposed])]
             for group in np.unique(parity[exposed]):
@@ -84,7 +84,7 @@ def thin(voxels: Array) -> Array:
             left = present.take(positions)
             positions, parity = positions[left], parity[left]
         if len(positions) == before:
-            return np.asarray(present[lattice.positions])
+            return np.asarray(present[voxel_set.positions])
 
 
 def _is_simple(neighbours: Array) -> Array:

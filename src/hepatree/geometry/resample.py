@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hepatree.volume import Array, Grid, Volume, memory_order
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, memory_order
 
 Window: TypeAlias = tuple[float, float] | None
 
-# Scans are converted to float a slab at a time, so memory does not grow with the scan. Another size would
-# round differently, and a checkpoint of version 0.1 knows its cases by their prepared bytes.
-_SLAB_VOXELS = 1 << 19
+# Scans are converted to float a slab at a time, so memory does not grow with the scan.
+_SLAB_VOXELS = 1 << 20
 _BAND_ROWS = 16
 
 

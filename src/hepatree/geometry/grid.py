@@ -5,25 +5,19 @@ x grows to the patient's right, y to the front, z to the head.
 """
 
 from dataclasses import dataclass, field
-from itertools import permutations, product
-from typing import Any, Self, TypeAlias
+from itertools import product
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from hepatree.errors import InputError
-
-Array: TypeAlias = NDArray[Any]
-Box: TypeAlias = tuple[slice, ...]
-
-BACKGROUND, PORTAL, HEPATIC = 0, 1, 2
-TREES = {"portal": PORTAL, "hepatic": HEPATIC}
+from hepatree.geometry.voxels import Array, Box
 
 SAME_PLACE_MM = 0.01
 MAX_VOXELS = 600_000_000
 MAX_EXTENT_MM = 2500
 MAX_LITRES = 1500
-MIN_SHARE_INSIDE = 0.5
 # Multiplying by this turns RAS+ into the LPS of DICOM, ITK and mesh files, and back.
 LPS = np.array([-1.0, -1.0, 1.0])
 
@@ -164,98 +158,3 @@ class Grid:
         spans = ", ".join(f"{axis} {a:.1f} to {b:.1f}" for axis, a, b in zip("xyz", low, high, strict=True))
         spacing = " × ".join(f"{value:.3g}" for value in self.spacing_mm)
         return f"{' × '.join(map(str, self.shape))} voxels of {spacing} mm at {spans} mm"
-
-
-@dataclass(frozen=True, eq=False)
-class Volume:
-    """A 3D array on a grid: a CT in HU, or a mask."""
-
-    data: Array
-    grid: Grid
-
-    def __post_init__(self) -> None:
-        if self.data.shape != self.grid.shape:
-            raise InputError(f"the array has shape {self.data.shape}, but its grid has {self.grid.shape}")
-
-    def crop(self, box: Box) -> "Volume":
-        return Volume(self.data[box], self.grid.crop(box))
-
-    def moved(self, shift_mm: ArrayLike) -> "Volume":
-        affine = self.grid.affine.copy()
-        affine[:3, 3] += np.asarray(shift_mm)
-        return Volume(self.data, Grid(self.grid.shape, affine))
-
-    def upright(self) -> "Volume":
-        """The same voxels, with the axes swapped and flipped to run nearest to right, forward and up."""
-        directions = self.grid.affine[:3, :3] / self.grid.spacing_mm
-        order = max(permutations(range(3)), key=lambda axes: np.abs(directions[range(3), axes]).sum())
-        data, affine = self.data.transpose(order), self.grid.affine[:, [*order, 3]]
-        for axis in np.flatnonzero(affine.diagonal()[:3] < 0).tolist():
-            data = np.flip(data, axis)
-            affine[:, 3] += affine[:, axis] * (data.shape[axis] - 1)
-            affine[:, axis] *= -1
-        return Volume(data, Grid(data.shape, affine))
-
-    def labels_on(self, grid: Grid, planes_at: Array | None = None) -> "Volume":
-        """Give each voxel of `grid` the label at its place in the patient, and 0 beyond this volume.
-
-        On a parallel grid, `planes_at` looks each plane up at another index of the last axis.
-        """
-        if planes_at is None and self.grid.same_as(grid):
-            return Volume(self.data, grid)
-        axes = grid.parallel_axes(self.grid)
-        if axes is None:
-            from scipy import ndimage
-
-            matrix = grid.indices_in(self.grid)
-            moved = ndimage.affine_transform(self.data, matrix, output_shape=grid.shape, order=0, mode="grid-constant")
-            return Volume(moved, grid)
-        data = self.data.transpose([axis for axis, _ in axes])
-        for n, (_, indices) in enumerate(axes):
-            if n == 2 and planes_at is not None:
-                indices = np.interp(planes_at, np.arange(len(indices)), indices)
-            # A tie goes the same way in the patient, whichever way the axis is stored.
-            nearest = np.floor(indices + 0.5 + 1e-3 * np.sign(indices[-1] - indices[0])).astype(int)
-            beyond = (nearest < 0) | (nearest >= data.shape[n])
-            data = data.take(nearest, axis=n, mode="clip")
-            np.moveaxis(data, n, 0)[beyond] = 0
-        return Volume(data, grid)
-
-    def matched_to(self, grid: Grid) -> "Volume":
-        """`labels_on`, refusing a mask that lies elsewhere: it would come out empty, or nearly so."""
-        if self.grid.same_as(grid):
-            return Volume(self.data, grid)
-        marked = voxels_of(self.data)
-        if len(marked):
-            fits = grid.holds(self.grid.to_mm(marked[:: len(marked) // 50_000 + 1])).mean() >= MIN_SHARE_INSIDE
-        else:
-            fits = grid.overlaps(self.grid)
-        if not fits:
-            raise InputError(f"the mask lies mostly outside its image. Mask: {self.grid}. Image: {grid}")
-        return self.labels_on(grid)
-
-
-def memory_order(array: Array) -> list[int]:
-    """The axes from slowest to fastest. Files and NumPy differ in this, and working along it is far quicker."""
-    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
-
-
-def voxels_of(mask: Array) -> Array:
-    """The indices of the non-zero voxels, one row each."""
-    order = memory_order(mask)
-    ordered = mask.transpose(order)
-    flat = np.flatnonzero(ordered.astype(bool, copy=False))
-    return np.stack(np.unravel_index(flat, ordered.shape), axis=1)[:, np.argsort(order)]
-
-
-def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:
-    """The smallest box around the non-zero voxels of a mask that has some, widened by `margin` voxels."""
-    slow, middle, fast = memory_order(mask)
-    ordered = mask.transpose(slow, middle, fast)
-    shadow = ordered.max(axis=0)
-    profiles = {slow: ordered.max(axis=(1, 2)), middle: shadow.max(axis=1), fast: shadow.max(axis=0)}
-    box = []
-    for axis, extra in enumerate(np.broadcast_to(margin, 3)):
-        marked = np.flatnonzero(profiles[axis])
-        box.append(slice(int(max(marked[0] - extra, 0)), int(min(marked[-1] + 1 + extra, mask.shape[axis]))))
-    return tuple(box)

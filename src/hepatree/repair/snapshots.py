@@ -6,8 +6,10 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from hepatree.prepare.resample import resample
-from hepatree.volume import Array, Grid, Volume, voxels_of
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.resample import resample
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, voxels_of
 
 _PIXELS = 200
 _FIELD_MM = 90

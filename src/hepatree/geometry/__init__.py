@@ -1,0 +1,1 @@
+"""Grids, volumes, resampling, skeletons and surfaces."""

@@ -1,0 +1,49 @@
+"""The marked voxels of an array."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial import KDTree
+
+Array: TypeAlias = NDArray[Any]
+Box: TypeAlias = tuple[slice, ...]
+
+
+def memory_order(array: Array) -> list[int]:
+    """The axes from slowest to fastest. Files and NumPy differ in this, and working along it is far quicker."""
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
+def voxels_of(mask: Array) -> Array:
+    """The indices of the non-zero voxels, one row each."""
+    order = memory_order(mask)
+    ordered = mask.transpose(order)
+    flat = np.flatnonzero(ordered.astype(bool, copy=False))
+    return np.stack(np.unravel_index(flat, ordered.shape), axis=1)[:, np.argsort(order)]
+
+
+def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:
+    """The smallest box around the non-zero voxels of a mask that has some, widened by `margin` voxels."""
+    slow, middle, fast = memory_order(mask)
+    ordered = mask.transpose(slow, middle, fast)
+    shadow = ordered.max(axis=0)
+    profiles = {slow: ordered.max(axis=(1, 2)), middle: shadow.max(axis=1), fast: shadow.max(axis=0)}
+    box = []
+    for axis, extra in enumerate(np.broadcast_to(margin, 3)):
+        marked = np.flatnonzero(profiles[axis])
+        box.append(slice(int(max(marked[0] - extra, 0)), int(min(marked[-1] + 1 + extra, mask.shape[axis]))))
+    return tuple(box)
+
+
+def moments(mask: Array) -> tuple[Array, Array]:
+    """The mean and the standard deviation of the marked voxels' indices."""
+    shadow = mask.sum(axis=0, dtype=np.int16)
+    profiles = [np.array([np.count_nonzero(plane) for plane in mask]), shadow.sum(axis=1), shadow.sum(axis=0)]
+    mean = np.array([np.average(np.arange(len(p)), weights=p) for p in profiles])
+    square = np.array([np.average(np.arange(len(p)) ** 2, weights=p) for p in profiles])
+    return mean, np.sqrt(np.maximum(square - mean**2, 1))
+
+
+def point_index(points: Array) -> "KDTree":
+    return KDTree(points, balanced_tree=False, compact_nodes=False)

@@ -1,0 +1,116 @@
+"""summary.json: an anatomy's figures, what to beware of, and where it came from."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from hepatree import __version__
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
+from hepatree.geometry.volume import Volume
+from hepatree.io.volumes import notes_on
+from hepatree.planning.measurements import Measurements, measure
+from hepatree.structures import LIVER, Structure
+
+WEAK_CONTRAST_HU = 25
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Nothing here comes from a file's name or its header's text, so it cannot identify a patient."""
+
+    scan_digest: str
+    series: str | None = None
+    phase: str | None = None
+    name: str | None = None  # The user's own words.
+    liver_model: str | None = None
+    model: str | None = None
+    model_digest: str | None = None
+    inputs: str | None = None  # A digest of the request, by which a rerun knows its own result.
+    unchecked: bool = False
+    notes: tuple[str, ...] = ()  # Warnings that the masks alone do not show.
+
+    @classmethod
+    def from_summary(cls, summary: Mapping[str, Any], scan_digest: str) -> Self:
+        """Format version 1 did not describe the scan, so its digest is needed."""
+        scan, source = summary.get("scan", {}), summary[LIVER]["source"]
+        return cls(
+            scan.get("digest", scan_digest),
+            scan.get("series"),
+            scan.get("phase"),
+            summary.get("name"),
+            None if source == "given" else source,
+            summary["model"],
+            summary.get("model_digest"),
+            summary.get("inputs"),
+            summary.get("unchecked", False),
+            tuple(summary.get("notes", ())),
+        )
+
+
+def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str, Any]:
+    measured = measure(anatomy, ct)
+    summary: dict[str, Any] = {
+        structure.name: {"volume_ml": round(volume_ml, 1)}
+        for structure, volume_ml in measured.volumes_ml.items()
+        if not structure.is_tree
+    }
+    summary[LIVER] |= {
+        "median_hu": round(measured.liver_hu, 1),
+        "cut_off": bool(measured.cut_off_at),
+        "cut_off_at": measured.cut_off_at,
+        "source": "given" if LIVER in anatomy.given else origin.liver_model,
+    }
+    return summary | {
+        "trees": {
+            tree.name: {"label": tree.label, "volume_ml": round(measured.volumes_ml[tree], 2), **asdict(figures)}
+            for tree, figures in measured.trees.items()
+        },
+        "vessel_contrast_hu": measured.vessel_contrast_hu,
+        "warnings": [*notes_on(ct.grid), *_warnings(measured), *origin.notes],
+        "notes": list(origin.notes),
+        "unchecked": origin.unchecked,
+        "name": origin.name,
+        "scan": {"series": origin.series, "phase": origin.phase, "digest": origin.scan_digest},
+        "model": origin.model,
+        "model_digest": origin.model_digest,
+        "version": __version__,
+        "inputs": origin.inputs,
+        **anatomy.describe(),
+    }
+
+
+def _warnings(measured: Measurements) -> Iterator[str]:
+    for side in measured.cut_off_at:
+        yield f"The liver is cut off by the scan's edge at the {side}, so volumes and lengths are too low."
+    for tree, figures in measured.trees.items():
+        if (figures.contrast_hu or 0) < WEAK_CONTRAST_HU:
+            yield f"The {tree.title.lower()} can hardly be told from the liver, so expect branches to be missing."
+
+
+def model_label(summary: Mapping[str, Any]) -> str:
+    """Two runs of one method have the same name, so the digest of their weights goes with it."""
+    if summary["model"] is None:
+        return "masks given"
+    return " ".join(filter(None, ["model", summary["model"], (summary["model_digest"] or "")[:8]]))
+
+
+def origin_line(summary: Mapping[str, Any]) -> str:
+    """Which scan and model a result came from."""
+    scan = summary["scan"]
+    parts = [
+        summary["name"],
+        f"scan {scan['digest']}",
+        scan["series"] and f"series {scan['series']}",
+        scan["phase"] and f"{scan['phase']} phase",
+        model_label(summary),
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def liver_hu_of(summary: Mapping[str, Any]) -> float:
+    return float(summary[LIVER]["median_hu"])
+
+
+def figures_of(summary: Mapping[str, Any], structure: Structure) -> Mapping[str, Any]:
+    figures: Mapping[str, Any] = (summary["trees"] if structure.is_tree else summary)[structure.name]
+    return figures

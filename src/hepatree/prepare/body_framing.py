@@ -1,0 +1,35 @@
+"""The whole scan, upright and coarse, for finding the liver."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.resample import resample
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
+from hepatree.prepare.framing import HU_PER_UNIT, Framing, Target, View
+
+# Soft tissue only, which every export of an abdominal scan keeps.
+BODY_WINDOW_HU = (-40.0, 160.0)
+
+
+@dataclass(frozen=True)
+class BodyFraming(Framing):
+    kind = "body"
+    target = Target.LIVER
+
+    spacing_mm: float
+
+    def view(self, ct: Volume, liver: Volume | None, multiple: int = 1) -> View:
+        grid = Grid.around(ct.grid.corners_mm, self.spacing_mm, multiple=multiple)
+        low = BODY_WINDOW_HU[0]
+        hu = resample(ct, grid, fill=np.nan, window=BODY_WINDOW_HU)
+        return View.of(grid, (np.nan_to_num(hu, nan=low)[None] - low) / HU_PER_UNIT, ~np.isnan(hu))
+
+    def network_input(
+        self, images: Tensor, inside: Tensor, centre: Array, spread: Array, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
+        return ((images - 2) * inside).to(dtype)

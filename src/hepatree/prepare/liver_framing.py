@@ -1,0 +1,51 @@
+"""The liver alone, upright, with intensities relative to its median."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from hepatree.geometry.grid import Grid
+from hepatree.geometry.resample import resample
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
+from hepatree.prepare.framing import HU_PER_UNIT, Framing, Target, View
+from hepatree.prepare.liver_checks import crop_to_liver
+
+# Around the liver's median, in units of HU_PER_UNIT. Fat and bone lie beyond, and how far says nothing about veins.
+LIVER_WINDOW = (-2.5, 4.0)
+
+
+@dataclass(frozen=True)
+class LiverFraming(Framing):
+    kind = "liver"
+    target = Target.VESSELS
+
+    spacing_mm: float
+
+    @property
+    def channels(self) -> int:
+        return 5
+
+    def view(self, ct: Volume, liver: Volume | None, multiple: int = 1) -> View:
+        assert liver is not None
+        ct, liver, median_hu = crop_to_liver(ct, liver)
+        grid = Grid.around(liver.grid.corners_mm, self.spacing_mm, multiple=multiple)
+        intensity = resample(ct, grid)
+        intensity -= median_hu
+        intensity /= HU_PER_UNIT
+        return View.of(grid, intensity[None], resample(liver, grid, fill=0) > 0.499)
+
+    def network_input(
+        self, images: Tensor, inside: Tensor, centre: Array, spread: Array, dtype: torch.dtype = torch.float32
+    ) -> Tensor:
+        """The image, the mask, and each voxel's place in the liver: the two trees differ mainly in where they point."""
+        channels = images.new_empty((self.channels, *inside.shape), dtype=dtype)
+        channels[1] = inside.view(torch.uint8)
+        channels[0] = images[0]
+        channels[0].clamp_(*LIVER_WINDOW).mul_(channels[1]).mul_(2)
+        channels[1].sub_(1)
+        for axis, size in enumerate(inside.shape):
+            place = (torch.arange(size, device=images.device) - centre[axis]) / (2 * spread[axis])
+            channels[2 + axis].movedim(axis, -1).copy_(place.to(dtype))
+        return channels
