@@ -47,7 +47,7 @@ def _has_bfloat16():
     return fastest_dtype(torch.device("cpu")) == torch.bfloat16
 
 
-def _trainer(cases, method):
+def _trainer(cases, method, preset="paper"):
     import torch
     from splits import split
 
@@ -58,21 +58,21 @@ def _trainer(cases, method):
     from hepatree.learning.trainer import Trainer
     from hepatree.prepare.intake import CasePreparer
 
-    preset, sets, scratch = PRESETS["paper"], split(cases, "A"), Path(tempfile.mkdtemp())
-    intake = CasePreparer(preset.framing, False, Path(tempfile.gettempdir()) / "prepared", None)
+    preset, sets, scratch = PRESETS[preset], split(cases, "A"), Path(tempfile.mkdtemp())
+    intake = CasePreparer(preset.framing, preset.two_trees, Path(tempfile.gettempdir()) / "prepared", None)
     pools = {
         role: Pool(intake.prepare_all(sets[role], True, quiet=True), scratch / role)
         for role in (Role.CLEAN, Role.NOISY)
     }
-    return Trainer(METHODS[method], preset, pools, 2, 0, torch.device("cpu"))
+    return Trainer(METHODS[method], preset, pools, pools[Role.CLEAN].classes, 0, torch.device("cpu"))
 
 
-def step(cases, method):
-    trainer, numbers = _trainer(cases, method), iter(range(1000))
+def step(cases, method, preset="paper"):
+    trainer, numbers = _trainer(cases, method, preset), iter(range(1000))
     return lambda: trainer.step(next(numbers), done=0.8).tolist()
 
 
-def plain_step(cases, method, tuned):
+def plain_step(cases, method):
     from peers.pipelines import SLICE
     from peers.steps import Plain
 
@@ -82,9 +82,9 @@ def plain_step(cases, method, tuned):
         for case in pool.cases:
             labels = case.load("labels")
             middle = [slice((side - SLICE) // 2, (side + SLICE) // 2) for side in labels.shape[:2]]
-            planes = np.concatenate([case.load("images"), [labels == 1, labels < 255]], dtype=np.float32)[:, *middle]
+            planes = np.concatenate([case.load("images"), [labels == 1]], dtype=np.float32)[:, *middle]
             sets[-1] += list(np.moveaxis(planes, -1, 0).copy())
-    return partial(Plain(method, tuned and _has_bfloat16()).step, *sets)
+    return partial(Plain(method).step, *sets)
 
 
 def step_losses(cases, method):
@@ -95,7 +95,7 @@ def step_losses(cases, method):
     import hepatree.learning.step
 
     hepatree.learning.step.TEACHER_NOISE = 0
-    trainer, plain = _trainer(cases, method), Plain(method, tuned=False)
+    trainer, plain = _trainer(cases, method), Plain(method)
     for ours, theirs in ((trainer.student, plain.student), (trainer.partner, plain.partner)):
         theirs.load_state_dict(dict(zip(theirs.state_dict(), ours.state_dict().values(), strict=True)))
         for module in (*ours.modules(), *theirs.modules()):
@@ -108,7 +108,7 @@ def step_losses(cases, method):
     ours = sum(schedule(0.8) * term(drawn) for term, schedule in trainer.method.terms.items())
     return lambda: (
         ours.item(),
-        plain.loss(image, (codes == 1).float(), (codes < 255).float(), 0, drawn.mix_weight).item(),
+        plain.loss(image, (codes == 1).float(), 0, drawn.mix_weight).item(),
     )
 
 
@@ -208,33 +208,6 @@ def simpleitk_series(folder):
     def work():
         image = SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
         return SimpleITK.GetArrayFromImage(image).T
-
-    return work
-
-
-def time_to_dice(cases, preset, goal):
-    """Double the steps of `mtcl` until the last weights reach the goal, in the mean over both splits' test cases."""
-    from splits import SPLITS, split
-
-    import hepatree
-
-    def work():
-        ladder = []
-        for steps in (100, 200, 400, 800, 1600):
-            dice, seconds = [], []
-            for name in SPLITS:
-                sets = split(cases, name)
-                with tempfile.TemporaryDirectory() as out:
-                    settings = {"noisy": sets["noisy"], "test": sets["test"], "preset": preset, "steps": steps}
-                    records = hepatree.compare(
-                        sets["clean"], out, ["mtcl"], **settings, device="cpu", quiet=True
-                    ).records
-                    seconds.append(hepatree.Model.load(Path(out) / "runs/mtcl/fold1-seed0").training["seconds"])
-                dice += [record["dice"] for record in records]
-            ladder.append((steps, float(np.mean(seconds)), float(np.mean(dice))))
-            if ladder[-1][2] >= goal:
-                break
-        return ladder
 
     return work
 

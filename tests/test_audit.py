@@ -14,11 +14,13 @@ from shapes import positions, restack, tube_case
 from hepatree import Audit, Case, InputError, Volume, apply, audit, read_volume, train, write_volume
 from hepatree.anatomy.branches import BranchGraph
 from hepatree.geometry.voxels import bounding_box, voxels_of
+from hepatree.inference.vessels import VesselEvidence
 from hepatree.io.datasets import find_cases
 from hepatree.io.findings_csv import read_rejected
 from hepatree.io.masks import load_vessels
 from hepatree.metrics.overlap import overlap
 from hepatree.phantom.spoil import LabelNoise, spoil
+from hepatree.repair import auditor
 from hepatree.repair.faults import FaultKind
 from hepatree.repair.records import Noise
 from hepatree.report.audit import write_report
@@ -244,7 +246,7 @@ def test_an_unclear_review_is_refused(tmp_path, saved, cause):
 
 
 def test_an_interrupted_audit_carries_on_where_it_stopped(data, tmp_path, monkeypatch):
-    judged, find_faults = [], verb.find_faults
+    judged, find_faults = [], auditor.find_faults
 
     def counted(*arguments):
         judged.append(None)
@@ -253,7 +255,7 @@ def test_an_interrupted_audit_carries_on_where_it_stopped(data, tmp_path, monkey
         return find_faults(*arguments)
 
     audit(data / "noisy", tmp_path / "whole", quiet=True)
-    monkeypatch.setattr(verb, "find_faults", counted)
+    monkeypatch.setattr(auditor, "find_faults", counted)
     with pytest.raises(KeyboardInterrupt):
         audit(data / "noisy", tmp_path / "parts", quiet=True)
     with pytest.raises(InputError, match="another judge"):
@@ -265,7 +267,7 @@ def test_an_interrupted_audit_carries_on_where_it_stopped(data, tmp_path, monkey
 
 def test_no_case_is_judged_by_a_model_that_fitted_its_scan(tmp_path, monkeypatch):
     cases = [Case(f"case{seed}", *tube_case(seed)) for seed in range(3)]
-    trained_on, judged_by, train_or_resume, evidence_of = {}, {}, verb.train_or_resume, verb.VesselEvidence.of
+    trained_on, judged_by, train_or_resume, evidence_of = {}, {}, verb.train_or_resume, VesselEvidence.of
 
     def training(clean, run, **settings):
         model = train_or_resume(clean, run, **settings)
@@ -277,7 +279,7 @@ def test_no_case_is_judged_by_a_model_that_fitted_its_scan(tmp_path, monkeypatch
         return evidence_of(ct, liver, model, device)
 
     monkeypatch.setattr(verb, "train_or_resume", training)
-    monkeypatch.setattr(verb.VesselEvidence, "of", judging)
+    monkeypatch.setattr(VesselEvidence, "of", judging)
     audit(cases, tmp_path, clean=cases[:2], minutes=0.001, quiet=True)
     assert judged_by == {"case0": {"case1"}, "case1": {"case0"}, "case2": {"case0", "case1"}}
 

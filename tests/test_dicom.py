@@ -184,7 +184,7 @@ def test_a_copied_slice_is_dropped(tmp_path, changes):
 def test_two_different_slices_in_one_place_are_refused(tmp_path):
     images = slices_of(noise(), SeriesInstanceUID="2.25.3")
     images.append(slices_of(noise(seed=1), SeriesInstanceUID="2.25.3")[2])
-    with pytest.raises(InputError, match="IM6 lies in the place of another slice"):
+    with pytest.raises(InputError, match="IM6” lies in the place of another slice"):
         load_ct(save(images, tmp_path))
 
 
@@ -208,7 +208,7 @@ def test_a_slice_cut_short_anywhere_is_named(tmp_path, syntax, name):
     content = path.read_bytes()
     for length in range(0, len(content) - 8, 7):
         path.write_bytes(content[:length])
-        with pytest.raises(InputError, match=f"{name} is (empty|cut short)"):
+        with pytest.raises(InputError, match=f"{name}” is (empty|cut short)"):
             load_ct(tmp_path)
 
 
@@ -234,11 +234,11 @@ def _astray(images):
     [
         (lambda images: [image.update({"Modality": "MR"}) for image in images], "this is MR, not CT"),
         (lambda images: [images.pop() for _ in range(5)], "single slice.*folder of its series"),
-        (lambda images: images[5].pop("ImagePositionPatient"), "IM5 does not state its position"),
+        (lambda images: images[5].pop("ImagePositionPatient"), "IM5” does not state its position"),
         (lambda images: [image.pop("PixelSpacing") for image in images], "do not state their position"),
         (lambda images: images[0].update({"Rows": 60_000, "Columns": 60_000}), "past the limit"),
-        (lambda images: images[0].update({"Rows": 20_000, "Columns": 20_000}), "IM0 is cut short"),
-        (lambda images: images[5].update({"PixelSpacing": [1, 1]}), "IM5 .*another size, spacing or orientation"),
+        (lambda images: images[0].update({"Rows": 20_000, "Columns": 20_000}), "IM0” is cut short"),
+        (lambda images: images[5].update({"PixelSpacing": [1, 1]}), "IM5” .*another size, spacing or orientation"),
         (lambda images: images[2].update({"RescaleSlope": [1, 1]}), "must be a number"),
         (_astray, "9 mm to the side"),
     ],
@@ -253,11 +253,11 @@ def test_what_is_no_ct_volume_is_refused_with_the_cause(tmp_path, change, cause)
 def test_a_wholly_broken_series_does_not_leave_the_other_to_be_taken(study):
     for path in (study / "deep/er").iterdir():
         path.write_bytes(path.read_bytes()[:-50])
-    with pytest.raises(InputError, match="B0 is cut short"):
+    with pytest.raises(InputError, match="B0” is cut short"):
         load_ct(study)
     assert_same(load_ct(study, 2), noise(seed=1))
     (study / "A5").write_bytes(bytes(2000))
-    with pytest.raises(InputError, match="A5 is empty"):
+    with pytest.raises(InputError, match="A5” is empty"):
         load_ct(study, 2)
 
 

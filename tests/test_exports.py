@@ -243,3 +243,12 @@ def test_outlines_hold_the_marked_pixels_and_no_others(seed):
     centres = np.argwhere(np.ones_like(plane)) + np.array([1e-4, 3.7e-4])
     covered = sum(points_in_poly(centres, outline).astype(int) for outline in outlines(plane))
     np.testing.assert_array_equal(covered.reshape(plane.shape), plane)
+
+
+def test_a_seg_of_slices_thinner_than_their_spacing_has_no_blank_planes(tmp_path):
+    seg = pydicom.dcmread(path := seg_of(slices_of(CT), tmp_path)[3])
+    measures = seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    measures.SliceThickness = 1
+    del measures.SpacingBetweenSlices
+    seg.save_as(path)
+    assert hepatree.evaluate(path, VESSELS).mean.vessels.dice == 1

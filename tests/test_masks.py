@@ -112,7 +112,8 @@ def test_an_audit_of_dicom_repairs_beyond_the_crop_and_names_no_patient(tmp_path
     write_itk(LIVER, case / "liver.mha")
     shutil.copy(portal_only, case / "vessels.seg.nrrd")
     hepatree.audit(case.parent, tmp_path / "out", quiet=True)
-    ct, _, repaired = read_case(find_cases(tmp_path / "out")[0], True)
+    ct, masks = read_case(find_cases(tmp_path / "out")[0], ["vessels"])
+    repaired = masks["vessels"]
     assert_same(ct, CT)
     assert repaired.labels_on(CT.grid).data[VESSELS.data == 2].mean() > 0.5
     assert not any(b"ID4711X" in path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
@@ -145,8 +146,9 @@ def test_ircadb_is_a_data_set_as_it_is_downloaded(tmp_path):
         cases = find_cases(data_set)
         assert [case.name for case in cases] == ["3Dircadb1.2", "3Dircadb1.3", "3Dircadb1.10"]
         for case in cases:
-            for read, volume in zip(read_case(case, True), (CT, LIVER, VESSELS), strict=True):
-                assert_same(read, volume)
+            ct, masks = read_case(case, ["vessels"])
+        for read, volume in zip((ct, *masks.values()), (CT, LIVER, VESSELS), strict=True):
+            assert_same(read, volume)
 
     check(root)
     assert hepatree.evaluate(VESSELS, unpacked).mean.hepatic.dice == 1

@@ -41,7 +41,9 @@ def test_the_network_has_the_papers_size():
 
 
 def test_the_rate_decays_as_in_the_papers():
-    assert [PAPER.optimisation.rate_at(done) for done in (0, 0.5)] == pytest.approx([0.01, 0.01 * 0.5**0.9])
+    assert [PAPER.optimisation.rate * PAPER.optimisation.share_of_rate(done) for done in (0, 0.5)] == pytest.approx(
+        [0.01, 0.01 * 0.5**0.9]
+    )
 
 
 def test_slices_are_windowed_masked_and_padded_but_not_resampled():

@@ -8,9 +8,9 @@ from shapes import tube_case
 from hepatree.learning.labels import corrected
 from hepatree.learning.patches import Augmentation, Pool, Sampler
 from hepatree.prepare.cache import OUTSIDE, store_case
-from hepatree.prepare.framing import Framing, Target
+from hepatree.prepare.liver_framing import LiverFraming
 
-FRAMING = Framing(Target.VESSELS, 1.25)
+FRAMING = LiverFraming(1.25)
 WARPS = Augmentation(degrees=40, zoom=1.3)
 
 

@@ -25,9 +25,13 @@ def stored(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("preset", SMALL)
-def test_a_model_finds_what_it_found_and_starts_a_new_run(stored, preset):
+def test_a_model_finds_what_it_found_and_starts_a_new_run(stored, preset, monkeypatch):
+    for module in ("prepare.slice_framing", "nets.slices"):
+        monkeypatch.setattr(f"hepatree.{module}.PAPER_SLICE", SMALL["paper"].patch[0])
     found = hepatree.segment(case(4).ct, liver=case(4).liver, model=stored / preset)
-    assert hepatree.evaluate(found.vessels, stored / f"{preset}-result/vessels.nii.gz").mean.vessels.dice > 0.9
+    # A paper model now takes each scan's own statistics, so it is held against the truth.
+    expected = stored / "fast-result/vessels.nii.gz" if preset == "fast" else case(4).vessels
+    assert hepatree.evaluate(found.vessels, expected).mean.vessels.dice > (0.98 if preset == "fast" else 0.7)
     model = Model.load(stored / preset)
     model.save(stored / "again.safetensors")
     assert asdict(Model.load(stored / "again.safetensors").framing) == asdict(model.framing)
@@ -37,12 +41,17 @@ def test_a_model_finds_what_it_found_and_starts_a_new_run(stored, preset):
 
 @pytest.mark.parametrize(("preset", "method"), STOPPED)
 def test_a_stopped_run_goes_on_with_its_own_cases(stored, preset, method):
-    run = stored / f"{preset}-stopped"
+    run = stored / f"{method}-stopped"
     before = Checkpoint.load(run)
     with pytest.raises(InputError, match="other cases"):
         hepatree.train([case(2)], run, noisy=[case(1)], resume=True)
     model = hepatree.train([case(0)], run, noisy=[case(1)], resume=True)
-    assert (before.history.steps, model.training["steps_taken"], model.name) == (6, 8, method)
+    assert (before.history.steps, model.training["steps_taken"], model.name, before.settings.preset) == (
+        6,
+        8,
+        method,
+        preset,
+    )
     for name, weight in model.network.named_parameters():
         assert torch.allclose(weight, before.state[f"student/network.{name}"], atol=0.02)
 

@@ -231,3 +231,10 @@ def test_a_label_that_is_independent_of_the_teacher_changes_nothing(label):
 def test_a_label_drawn_too_thick_adds_no_volume():
     teacher = [0.99, 0.6, 0.2, 0.02, 0.01, 0.01, 0.01]
     assert sum(revised(teacher, [1, 1, 1, 1, 0, 0, 0])) == pytest.approx(sum(teacher), abs=1e-3)
+
+
+@pytest.mark.parametrize(("believed", "labels"), [(0.5, (1, 0)), (1e-7, (1, 0)), (0.5, (0, 0))])
+def test_label_as_ranking_counts_as_far_as_the_teacher_agrees(believed, labels):
+    trust = believed * sum(labels) / (sum(labels) + 100)
+    loss = evidence.label_as_ranking(step_of(learner([0.75, 0.5]), learner([believed, 0.5]), labels))
+    assert loss == pytest.approx(trust * (0.5 * CROSS_ENTROPY + 0.5 * DICE + FOCAL), rel=0.01, abs=1e-7)

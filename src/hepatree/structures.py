@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 # The masks of a result. Each is a file of this name, and holds the structures that name it.
-LIVER, VESSELS = "liver", "vessels"
-BACKGROUND, PORTAL, HEPATIC = 0, 1, 2
+LIVER, VESSELS, TRUNKS = "liver", "vessels", "trunks"
+BACKGROUND, PORTAL, HEPATIC, CAVA = 0, 1, 2, 3
 TREES = {"portal": PORTAL, "hepatic": HEPATIC}
 
 
@@ -16,10 +16,12 @@ class Structure:
     snomed: tuple[str, str]  # The code and its meaning.
     mask: str
     label: int  # Its value in that mask.
-    known_as: str  # A pattern for the names that other programs give it, in lower case.
+    known_as: str = ""  # A pattern for the names that other programs give it, in lower case.
     is_tree: bool = False  # It has centrelines and branches.
     is_envelope: bool = False  # It holds other structures, so it is drawn translucent or as an outline.
     in_liver: bool = True
+    continues: str | None = None  # The tree that it carries on, beyond what that tree's own mask holds.
+    root_towards: tuple[float, float, float] | None = None  # That tree's root is its end in this direction, in RAS+.
     untold: bool = False  # It stands for all the structures of its mask, where labels do not tell them apart.
 
 
@@ -55,6 +57,38 @@ STRUCTURES = [
         r"vessel|vein|vascul",
         is_tree=True,
         untold=True,
+    ),
+    Structure(
+        "portal_trunk",
+        "Portal vein (trunk)",
+        (242, 115, 178),
+        ("32764006", "Portal vein"),
+        TRUNKS,
+        PORTAL,
+        in_liver=False,
+        continues="portal",
+        root_towards=(-0.7, 0, -0.7),
+    ),
+    Structure(
+        "hepatic_trunk",
+        "Hepatic veins (trunk)",
+        (64, 166, 255),
+        ("8993003", "Hepatic vein"),
+        TRUNKS,
+        HEPATIC,
+        in_liver=False,
+        continues="hepatic",
+    ),
+    Structure(
+        "cava",
+        "Vena cava (trunk)",
+        (70, 110, 225),
+        ("64131007", "Inferior vena cava"),
+        TRUNKS,
+        CAVA,
+        in_liver=False,
+        continues="hepatic",
+        root_towards=(0, 0, 1),
     ),
 ]
 # The SNOMED CT category of them all.

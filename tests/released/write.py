@@ -19,10 +19,10 @@ SMALL = {
         PRESETS["fast"], architecture=replace(PRESETS["fast"].architecture, widths=(8, 4, 4, 4)), patch=(48, 32, 32)
     ),
     "paper": replace(
-        PRESETS["paper"], architecture=replace(PRESETS["paper"].architecture, widths=(4, 4)), patch=(64, 64, 1)
+        PRESETS["paper"], architecture=replace(PRESETS["paper"].architecture, widths=(8, 8, 8)), patch=(64, 64, 1)
     ),
 }
-STOPPED = [("fast", "dc-multi-cl"), ("paper", "mtcl")]
+STOPPED = [("fast", "dc-multi-cl"), ("fast", "auto"), ("paper", "mtcl")]
 
 
 def case(seed):
@@ -42,7 +42,7 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     PRESETS.update(SMALL)
     for preset in SMALL:
-        model = hepatree.train([case(0), case(2)], FOLDER / preset, method="supervised", preset=preset, steps=300)
+        model = hepatree.train([case(0), case(2)], FOLDER / preset, method="supervised", preset=preset, steps=400)
         hepatree.segment(case(4).ct, FOLDER / f"{preset}-result", liver=case(4).liver, model=model, report=False)
         (FOLDER / preset / "checkpoint.safetensors").unlink()
     hepatree.audit([case(1), case(4)], FOLDER / "audit", model=FOLDER / "fast")
@@ -54,7 +54,13 @@ if __name__ == "__main__":
     for preset, method in STOPPED:
         with suppress(KeyboardInterrupt):
             hepatree.train(
-                [case(0)], FOLDER / f"{preset}-stopped", noisy=[case(1)], method=method, preset=preset, steps=8
+                [case(0)],
+                FOLDER / f"{method}-stopped",
+                noisy=[case(1)],
+                method=method,
+                preset=preset,
+                start="scratch",
+                steps=8,
             )
-    for curves in FOLDER.glob("*/curves.*"):
-        curves.unlink()
+    for path in [*FOLDER.glob("*/curves.*"), *FOLDER.glob("*/settings.json")]:
+        path.unlink()

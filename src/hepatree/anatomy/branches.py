@@ -1,7 +1,9 @@
 """The branch graph of a vessel mask: centrelines from fork to fork, with their radii."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +14,7 @@ from hepatree.geometry.skeleton import OFFSETS, VoxelSet, thin
 from hepatree.geometry.voxels import Array, point_index
 
 NO_PARENT = -1
+MIN_BRANCH_MM = 5.0
 
 # A side branch that ends this near its parent's wall is a bump on that wall.
 _SPUR_MM = 2.5
@@ -22,15 +25,18 @@ _WALL_OFFSET = 0.2
 
 @dataclass(frozen=True)
 class BranchGraph:
-    """A forest of centreline points, each piece rooted at its widest point. Parents come before children."""
+    """A forest of centreline points. Parents come before children."""
 
     points_mm: Array
     radii_mm: Array
     parents: Array
 
     @classmethod
-    def of(cls, voxels: Array, grid: Grid) -> "BranchGraph":
-        """Build it from a mask's voxels, given as rows of indices."""
+    def of(cls, voxels: Array, grid: Grid, merit: Callable[[Array, Array], Array] | None = None) -> "BranchGraph":
+        """Build it from a mask's voxels, given as rows of indices.
+
+        A piece's root is its widest point, or the one with the highest `merit` of its place and its radius.
+        """
         if not len(voxels):
             return cls(np.zeros((0, 3)), np.zeros(0), np.zeros(0, dtype=int))
         centre = thin(voxels)
@@ -39,7 +45,8 @@ class BranchGraph:
             point_index(grid.to_mm(VoxelSet(voxels).outer_shell())).query(points)[0]
             - _WALL_OFFSET * grid.spacing_mm.min()
         )
-        order, parents = _spanning_forest(*touching_pairs(voxels[centre]), points, radii)
+        merits = merit(points, radii) if merit else radii
+        order, parents = _spanning_forest(*touching_pairs(voxels[centre]), points, radii, merits)
         rough = cls(points[order], radii[order], parents)
         pruned = rough.only(~rough._spurs()[rough.branch_of_point])
         return cls(_smooth(pruned.points_mm, pruned.parents, grid), pruned.radii_mm, pruned.parents)
@@ -48,6 +55,24 @@ class BranchGraph:
         """The graph of some points. A point that loses its parent becomes a root."""
         renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, NO_PARENT), NO_PARENT)
         return BranchGraph(self.points_mm[kept], self.radii_mm[kept], renumbered[self.parents[kept]])
+
+    def without_stubs(self) -> "BranchGraph":
+        """Drop twigs under MIN_BRANCH_MM, and merge forks that lie closer together than that."""
+        graph = self
+        while True:
+            has_parent, is_short = graph.branch_parents != NO_PARENT, graph.branch_lengths_mm < MIN_BRANCH_MM
+            is_leaf = _child_counts(graph.branch_parents) == 0
+            stubs = (is_short | graph._spurs()) & is_leaf & has_parent
+            if not stubs.any():
+                # One fork at a time along a vessel, since each merger makes the next branch longer.
+                stubs = is_short & has_parent
+                stubs &= ~stubs[graph.branch_parents]
+            if not stubs.any():
+                return graph.only(~(is_short & is_leaf)[graph.branch_of_point])
+            dropped, parents = stubs[graph.branch_of_point], graph.parents.copy()
+            orphans = np.flatnonzero((parents != NO_PARENT) & dropped[parents] & ~dropped)
+            parents[orphans] = graph.parents[graph.branch_starts[graph.branch_of_point[parents[orphans]]]]
+            graph = replace(graph, parents=parents).only(~dropped)
 
     def nearest_points(self, places_mm: Array) -> Array:
         return np.asarray(point_index(self.points_mm).query(places_mm, workers=-1)[1])
@@ -69,6 +94,10 @@ class BranchGraph:
                 arms[-1].append(self.parents[arms[-1][-1]])
         before = arms[1][:-1] if len(arms) > 1 else [fork for fork in [self.parents[own[0]]] if fork != NO_PARENT]
         return np.array([*before, *arms[0][::-1]])
+
+    @cached_property
+    def root_of_point(self) -> Array:
+        return _followed(np.where(self.parents == NO_PARENT, np.arange(len(self.parents)), self.parents))
 
     @cached_property
     def branch_of_point(self) -> Array:
@@ -112,9 +141,14 @@ def touching_pairs(voxels: Array) -> tuple[Array, Array]:
     return np.nonzero(neighbours)[0], neighbours[neighbours > 0] - 1
 
 
+def links_between(count: int, first: Array, second: Array, weights: Array) -> Any:
+    """A sparse graph. Before SciPy 1.17.1, its searches take only 32-bit indices."""
+    return sparse.csr_array((weights, (first.astype(np.int32), second.astype(np.int32))), shape=(count, count))
+
+
 def pieces_of(count: int, first: Array, second: Array) -> Array:
     """Number the connected pieces of `count` voxels, of which these pairs touch."""
-    links = sparse.csr_array((np.ones(len(first), dtype=bool), (first, second)), shape=(count, count))
+    links = links_between(count, first, second, np.ones(len(first), dtype=bool))
     return np.asarray(csgraph.connected_components(links, directed=False)[1])
 
 
@@ -126,14 +160,14 @@ def split_into_pieces(voxels: Array) -> list[Array]:
     return np.split(pieces.argsort(kind="stable"), np.cumsum(np.bincount(pieces))[:-1])
 
 
-def _spanning_forest(first: Array, second: Array, points: Array, radii: Array) -> tuple[Array, Array]:
+def _spanning_forest(first: Array, second: Array, points: Array, radii: Array, merits: Array) -> tuple[Array, Array]:
     """The points in an order with parents first, and each one's parent in that order. Loops open where thinnest."""
     count = len(points)
     cost = np.linalg.norm(points[first] - points[second], axis=1) / (radii[first] + radii[second])
-    # One extra node, dear to reach and cheapest from the widest point, roots every piece in a single search.
-    to_hub = cost.max(initial=1) + 1 + 1 / radii
+    # One extra node, dear to reach and cheapest from the best point, roots every piece in a single search.
+    to_hub = cost.max(initial=1) + 1 + 1 / merits
     ends = np.append(first, np.arange(count)), np.append(second, np.full(count, count))
-    links = sparse.csr_array((np.append(cost, to_hub), ends), shape=(count + 1,) * 2)
+    links = links_between(count + 1, *ends, np.append(cost, to_hub))
     order, before = csgraph.breadth_first_order(csgraph.minimum_spanning_tree(links), count, directed=False)
     rank = np.argsort(order) - 1
     return order[1:], rank[before[order[1:]]]
@@ -151,9 +185,14 @@ def _branches(parents: Array) -> Array:
     middles = (parents == NO_PARENT) & (_child_counts(parents) == 2)
     through = (parents != NO_PARENT) & middles[parents]
     first[through] = parents[through]
-    while (first != first[first]).any():
-        first = first[first]
-    return np.unique(first, return_inverse=True)[1]
+    return np.unique(_followed(first), return_inverse=True)[1]
+
+
+def _followed(pointers: Array) -> Array:
+    """Where each chain of pointers ends."""
+    while (pointers != pointers[pointers]).any():
+        pointers = pointers[pointers]
+    return pointers
 
 
 def _smooth(points: Array, parents: Array, grid: Grid) -> Array:

@@ -1,11 +1,10 @@
 """Joining the pieces of a vessel tree where the image allows, and dropping the specks that are left."""
 
 import numpy as np
-from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csgraph
 
-from hepatree.anatomy.branches import pieces_of, touching_pairs
+from hepatree.anatomy.branches import links_between, pieces_of, touching_pairs
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.voxels import Array
 
@@ -42,7 +41,7 @@ def connect(voxels: Array, log_odds: Array, is_hepatic: Array, grid: Grid) -> Ar
     doubt = np.maximum(-log_odds, 0) + 0.1
     # Voxels that touch diagonally count as one step, which is close enough to choose a bridge by.
     cost = (doubt[first] + doubt[second]) * grid.spacing_mm.mean() / 2
-    links = sparse.csr_array((cost, (first, second)), shape=(len(voxels),) * 2)
+    links = links_between(len(voxels), first, second, cost)
     shore = np.zeros(len(voxels), dtype=bool)
     shore[first] = shore[second] = True
     joined = DisjointSet(np.unique(pieces[vessel]).tolist())

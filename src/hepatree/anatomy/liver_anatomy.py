@@ -10,12 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from hepatree.anatomy.branches import BranchGraph
+from hepatree.anatomy.rooted_tree import RootedTree
 from hepatree.errors import InputError, naming
 from hepatree.geometry.enclosure import with_contents
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
-from hepatree.geometry.voxels import Array, Box, bounding_box, voxels_of
+from hepatree.geometry.voxels import Box, bounding_box
 from hepatree.io.files import write_json
 from hepatree.io.masks import load_mask
 from hepatree.io.volumes import write_volume
@@ -76,9 +76,15 @@ class LiverAnatomy:
         return Volume(labels.data == structure.label, labels.grid)
 
     @cached_property
-    def trees(self) -> dict[Structure, BranchGraph]:
-        masks = {each: self.mask_of(each) for each in self.structures if each.is_tree}
-        return {each: BranchGraph.of(_sorted(voxels_of(mask.data)), mask.grid) for each, mask in masks.items()}
+    def trees(self) -> dict[Structure, RootedTree]:
+        return {
+            tree: RootedTree.of({each: self.mask_of(each) for each in (tree, *self.trunks_of(tree))})
+            for tree in self.structures
+            if tree.is_tree
+        }
+
+    def trunks_of(self, tree: Structure) -> list[Structure]:
+        return [each for each in self.structures if each.continues == tree.name]
 
     @cached_property
     def digests(self) -> dict[str, str]:
@@ -154,7 +160,3 @@ def mask_digest(mask: Volume) -> str:
         box = bounding_box(mask.data)
         digest.update(repr(box).encode() + mask.data[box].astype(np.uint8, order="F").T.data)
     return digest.hexdigest()[:12]
-
-
-def _sorted(voxels: Array) -> Array:
-    return np.asarray(voxels[np.lexsort(voxels.T[::-1])])

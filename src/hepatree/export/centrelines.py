@@ -23,26 +23,34 @@ class _Branch:
     generation: int
     length_mm: float
     radius_mm: float
+    structure: str  # That of most of its points: the tree, or one of its trunks.
+    is_loose: bool
     points: Array  # From the fork that it leaves, as rows of all the trees' points.
 
 
 def write_centrelines(anatomy: LiverAnatomy, folder: Path) -> None:
-    points = np.concatenate([graph.points_mm for graph in anatomy.trees.values()]) * LPS
-    radii = np.concatenate([graph.radii_mm for graph in anatomy.trees.values()])
+    graphs = [tree.graph for tree in anatomy.trees.values()]
+    points = np.concatenate([graph.points_mm for graph in graphs]) * LPS
+    radii = np.concatenate([graph.radii_mm for graph in graphs])
     branches = list(_branches(anatomy))
     with (folder / CSV_FILE).open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
         ends = [f"{end}_{axis}_mm" for end in ("start", "end") for axis in "lps"]
-        table.writerow(["branch", "tree", "parent", "generation", "length_mm", "radius_mm", *ends])
+        table.writerow(
+            ["branch", "tree", "parent", "generation", "length_mm", "radius_mm", *ends, "structure", "loose"]
+        )
         for number, each in enumerate(branches, start=1):
             measures = np.round([each.length_mm, each.radius_mm, *points[each.points[[0, -1]]].flat], 2)
-            table.writerow([number, each.tree, each.parent or "", each.generation, *measures])
+            table.writerow(
+                [number, each.tree, each.parent or "", each.generation, *measures, each.structure, int(each.is_loose)]
+            )
 
     by_branch = {
         "Branch": range(1, len(branches) + 1),
         "Parent": [each.parent for each in branches],
         "Tree": [each.label for each in branches],
         "Length": [each.length_mm for each in branches],
+        "Loose": [int(each.is_loose) for each in branches],
     }
     lines = ["# vtk DataFile Version 4.2", "hepatree centrelines, millimetres, SPACE=LPS", "ASCII", "DATASET POLYDATA"]
     lines += [f"POINTS {len(points)} float", *map(_numbers, points)]
@@ -62,14 +70,17 @@ def _numbers(values: Iterable[float]) -> str:
 def _branches(anatomy: LiverAnatomy) -> Iterator[_Branch]:
     """Parents come first. A lone point has no length, and is no branch."""
     count = offset = 0
-    for tree, graph in anatomy.trees.items():
+    for structure, tree in anatomy.trees.items():
+        graph = tree.graph
         known = {NO_PARENT: (0, 0)}
         for branch in np.flatnonzero(graph.branch_lengths_mm).tolist():
             parent, generation = known.get(graph.branch_parents.item(branch), (0, 0))
             count += 1
             known[branch] = count, generation + 1
             length_mm, radius_mm = graph.branch_lengths_mm[branch], graph.branch_radii_mm[branch]
-            yield _Branch(
-                tree.name, tree.label, parent, generation + 1, length_mm, radius_mm, graph.path(branch) + offset
-            )
+            path = graph.path(branch)
+            part = tree.parts[np.bincount(tree.part_of_point[path]).argmax()]
+            is_loose = len(tree.parts) > 1 and not tree.is_rooted[path[-1]]
+            figures = (parent, generation + 1, length_mm, radius_mm)
+            yield _Branch(structure.name, structure.label, *figures, part.name, is_loose, path + offset)
         offset += len(graph.parents)

@@ -33,8 +33,11 @@ class Scene:
         surfaces = {}
         for structure in self.anatomy.structures:
             step_mm = (_ENVELOPE_STEP_MM if structure.is_envelope else _DETAIL_STEP_MM) * self.coarseness
-            tree = self.anatomy.trees.get(structure)
-            centrelines_mm = tree.dense_points(_CENTRELINE_STEPS * step_mm)[0] if tree else None
+            centrelines_mm = None
+            for tree in self.anatomy.trees.values():
+                if structure in tree.parts:
+                    places_mm, points = tree.graph.dense_points(_CENTRELINE_STEPS * step_mm)
+                    centrelines_mm = places_mm[tree.part_of_point[points] == tree.parts.index(structure)]
             if surface := surface_of(self.anatomy.mask_of(structure), step_mm, centrelines_mm):
                 surfaces[structure] = surface
         return surfaces

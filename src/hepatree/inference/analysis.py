@@ -11,13 +11,14 @@ from hepatree.geometry.volume import Volume
 from hepatree.inference.enhancement import sign_of_no_enhancement
 from hepatree.inference.liver import find_liver
 from hepatree.inference.phase import Phase, measure_aorta_hu, phase_of
+from hepatree.inference.trunks import TrunkEvidence, hang_from_roots, trunks_beside
 from hepatree.inference.vessels import VesselEvidence
 from hepatree.nets.model import Model, bundled_model
 from hepatree.planning.density import vein_hu
 from hepatree.prepare.framing import Target
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.liver_checks import crop_to_liver
-from hepatree.structures import LIVER, VESSELS
+from hepatree.structures import HEPATIC, LIVER, TRUNKS, VESSELS
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,12 @@ def analyse(
     *,
     two_trees: bool | None = None,
     checked: bool = True,
+    with_trunks: bool = True,
 ) -> Analysis:
-    """Compute the masks that are not `given`. `two_trees` says whether given vessel labels tell the trees apart."""
+    """Compute the masks that are not `given`. `two_trees` says whether given vessel labels tell the trees apart.
+
+    Without trunks, the vessels are the work of `model` alone.
+    """
     doubts: list[str] = []
 
     def doubt(reason: str) -> None:
@@ -49,15 +54,23 @@ def analyse(
     masks, evidence = dict(given), None
     if LIVER not in masks:
         masks[LIVER] = find_liver(ct, device, doubt)
+    _, liver, liver_hu = crop_to_liver(ct, masks[LIVER])
     if VESSELS not in masks:
         evidence = VesselEvidence.of(ct, masks[LIVER], model, device)
-        masks[VESSELS], two_trees = evidence.vessels.labels, evidence.two_trees
+        two_trees = evidence.two_trees
+    elif two_trees is None:
+        two_trees = bool(masks[VESSELS].data.max() == HEPATIC)
+    if with_trunks and two_trees and (evidence or TRUNKS not in masks):
+        trunks = TrunkEvidence.of(ct, liver, bundled_model(Target.TRUNKS), device)
+        found = hang_from_roots(evidence, trunks) if evidence else {TRUNKS: trunks_beside(masks, trunks)}
+        masks = found | masks
+    elif evidence:
+        masks[VESSELS] = evidence.vessels.labels
     anatomy = LiverAnatomy.of(masks, two_trees, given)
 
-    _, liver, liver_hu = crop_to_liver(ct, anatomy.liver)
     aorta_hu = measure_aorta_hu(ct, liver)
-    trees = [evidence.vessels.graph] if evidence else anatomy.trees.values()
-    phase = phase_of(aorta_hu, liver_hu, vein_hu(ct, trees))
+    graphs = [evidence.graph] if evidence else [tree.within(structure) for structure, tree in anatomy.trees.items()]
+    phase = phase_of(aorta_hu, liver_hu, vein_hu(ct, graphs))
     if evidence and phase is Phase.ARTERIAL:
         doubt(
             f"this scan is in the arterial phase: the aorta has {aorta_hu:.0f} HU and the liver {liver_hu:.0f} HU, "

@@ -8,7 +8,7 @@ from scipy import ndimage
 from torch import Tensor, nn
 
 from hepatree.geometry.grid import Grid
-from hepatree.geometry.resample import resample
+from hepatree.geometry.resample import resample, voxel_indices
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, bounding_box, voxels_of
 from hepatree.inference.enhancement import MIN_CONTRAST_HU, MIN_VEIN_HU
@@ -55,7 +55,7 @@ def measure_aorta_hu(ct: Volume, liver: Volume) -> float | None:
     grid = Grid.around(corners, (_PIXEL_MM, _PIXEL_MM, _SLICE_MM), margin_mm=0)
     if not ct.grid.overlaps(grid):
         return None
-    hu = resample(ct.crop(ct.grid.box_around(grid)), grid, fill=_WINDOW_HU[0], window=_WINDOW_HU)
+    hu = resample(ct.crop(ct.grid.box_around(grid)), grid, window=_WINDOW_HU)
     planes = torch.from_numpy(np.ascontiguousarray(hu.transpose(2, 0, 1)))[:, None]
     offsets = torch.arange(-9.0, 10.0) * _PIXEL_MM
     distance = offsets[:, None].hypot(offsets)
@@ -69,6 +69,9 @@ def measure_aorta_hu(ct: Volume, liver: Volume) -> float | None:
     inner, outer = averages(planes)
     unevenness = (averages(planes.square())[0] - inner.square()).clamp(min=0).sqrt()
     salience, best = (inner - outer - 2 * unevenness).max(dim=1)
+    # Beyond the scan its edge is repeated, and a vertebra that the edge cuts could pass for a disc.
+    in_scan = torch.from_numpy(ct.grid.holds(grid.to_mm(voxel_indices(grid.shape).numpy()))).movedim(-1, 0)[:, None]
+    salience[averages(in_scan.float())[0][:, 0] < 0.75] = 0
     path = brightest_path(salience.numpy())
     if np.median(salience.numpy()[path]) < _MIN_SALIENCE_HU:
         return None

@@ -9,16 +9,12 @@ import torch
 from hepatree.anatomy.branches import BranchGraph
 from hepatree.anatomy.connect import FAINT_LOG_ODDS, connect, large_pieces
 from hepatree.anatomy.trees import assign_trees
-from hepatree.geometry.grid import Grid
-from hepatree.geometry.resample import resample
-from hepatree.geometry.skeleton import OFFSETS
 from hepatree.geometry.volume import Volume
-from hepatree.geometry.voxels import Array, Box, bounding_box, voxels_of
+from hepatree.geometry.voxels import Array, Box, bounding_box
+from hepatree.inference.drawing import draw_centrelines, draw_vessels
 from hepatree.nets.model import Model
 from hepatree.prepare.framing import View
 from hepatree.structures import PORTAL
-
-_SURE_LOG_ODDS = -FAINT_LOG_ODDS
 
 
 @dataclass(frozen=True)
@@ -27,7 +23,6 @@ class Vessels:
     box: Box  # Of the liver, on that grid.
     graph: BranchGraph
     tree_of_point: Array
-    log_odds_of_point: Array
 
 
 @dataclass(frozen=True)
@@ -62,34 +57,46 @@ class VesselEvidence:
         return field
 
     @cached_property
-    def vessels(self) -> Vessels:
-        voxels, log_odds, grid = self.voxels, self.log_odds, self.view.grid
-        vessel = (
-            large_pieces(voxels, log_odds)
-            if self.as_published
-            else connect(voxels, log_odds, self.hepatic_log_odds > 0, grid)
-        )
-        labels = Volume(np.zeros_like(self.liver.data), self.liver.grid)
-        if not vessel.any():
-            nothing = np.zeros(0, dtype=int)
-            return Vessels(labels, self.box, BranchGraph.of(voxels[vessel], grid), nothing, nothing)
+    def is_vessel(self) -> Array:
+        if self.as_published:
+            return large_pieces(self.voxels, self.log_odds)
+        return connect(self.voxels, self.log_odds, self.hepatic_log_odds > 0, self.view.grid)
 
-        graph = BranchGraph.of(voxels[vessel], grid)
-        points = graph.nearest_points(grid.to_mm(voxels[vessel]))
-        log_odds_of_point = np.zeros(len(graph.parents), dtype=log_odds.dtype)
-        np.maximum.at(log_odds_of_point, points, log_odds[vessel])
+    @cached_property
+    def graph(self) -> BranchGraph:
+        return BranchGraph.of(self.voxels[self.is_vessel], self.view.grid)
+
+    @cached_property
+    def points(self) -> Array:
+        """The graph's nearest point to each vessel voxel."""
+        places_mm = self.view.grid.to_mm(self.voxels[self.is_vessel])
+        return self.graph.nearest_points(places_mm) if len(places_mm) else np.zeros(0, dtype=int)
+
+    @cached_property
+    def log_odds_of_point(self) -> Array:
+        highest = np.zeros(len(self.graph.parents), dtype=self.log_odds.dtype)
+        np.maximum.at(highest, self.points, self.log_odds[self.is_vessel])
+        return highest
+
+    @cached_property
+    def vessels(self) -> Vessels:
+        """As the model alone finds them, with no help from the trunks."""
+        voxels, log_odds, grid, vessel = self.voxels, self.log_odds, self.view.grid, self.is_vessel
+        labels, graph, points = Volume(np.zeros_like(self.liver.data), self.liver.grid), self.graph, self.points
+        if not vessel.any():
+            return Vessels(labels, self.box, graph, np.zeros(0, dtype=int))
         if self.two_trees:
             tree_of_point = assign_trees(graph, points, self.hepatic_log_odds[vessel], grid.voxel_ml)
         else:
             tree_of_point = np.full(len(graph.parents), PORTAL, dtype=np.uint8)
 
-        log_odds = np.where(vessel == (log_odds > 0), log_odds, np.where(vessel, 1, -_SURE_LOG_ODDS))
-        region = labels.crop(self.box)
-        _draw_vessels(region, grid, *_dense_fields(self.view, voxels, log_odds, tree_of_point[points]))
+        region, trees = labels.crop(self.box), np.zeros(len(voxels), dtype=np.uint8)
+        trees[vessel] = tree_of_point[points]
+        draw_vessels(region, grid, voxels, log_odds, trees, self.view.inside)
         if not self.as_published:
-            _draw_centrelines(region, graph, tree_of_point)
+            draw_centrelines(region, graph, tree_of_point)
         np.multiply(region.data, self.liver.data[self.box], out=region.data)
-        return Vessels(labels, self.box, graph, tree_of_point, log_odds_of_point)
+        return Vessels(labels, self.box, graph, tree_of_point)
 
 
 @torch.inference_mode()
@@ -104,32 +111,3 @@ def _candidates(logits: torch.Tensor, view: View, threshold_log_odds: float) -> 
     faint = np.flatnonzero(log_odds > FAINT_LOG_ODDS)
     voxels = np.stack(np.unravel_index(inside[faint], view.grid.shape), axis=1)
     return voxels, log_odds[faint], (trees[-1] - trees[0]).cpu().numpy()[faint]
-
-
-def _dense_fields(view: View, voxels: Array, log_odds: Array, trees: Array) -> tuple[Array, Array]:
-    """On the view's grid: the log odds of vessel, and the tree of each voxel in or beside one."""
-    shape = view.grid.shape
-    own = np.ravel_multi_index(tuple(voxels.T), shape)
-    around = own[log_odds > 0, None] + OFFSETS @ (shape[1] * shape[2], shape[2], 1)
-    around = around.clip(0, np.prod(shape) - 1)
-    field = np.full(np.prod(shape), -_SURE_LOG_ODDS, dtype=np.float32)
-    # A vessel that reaches the liver's edge runs on beyond it, and must not taper there.
-    field[around[~view.inside.take(around)]] = 0
-    field[own] = np.minimum(log_odds, _SURE_LOG_ODDS)
-    tree_near = np.zeros(np.prod(shape), dtype=np.uint8)
-    tree_near[around] = trees[:, None]
-    tree_near[own[log_odds > 0]] = trees
-    return field.reshape(shape), tree_near.reshape(shape)
-
-
-def _draw_vessels(region: Volume, grid: Grid, log_odds: Array, trees: Array) -> None:
-    """Interpolate the log odds, not the mask, so that walls are as smooth as the CT's grid allows."""
-    found = voxels_of(resample(Volume(log_odds, grid), region.grid, average=False) > 0)
-    region.data[tuple(found.T)] = trees[grid.nearest_voxels(region.grid.to_mm(found))]
-
-
-def _draw_centrelines(region: Volume, graph: BranchGraph, tree_of_point: Array) -> None:
-    """A thin branch can pass between the centres of thick slices. This keeps it in one piece."""
-    places, points = graph.dense_points(region.grid.spacing_mm.min())
-    voxels = region.grid.nearest_voxels(places)
-    region.data[voxels] = np.where(region.data[voxels] > 0, region.data[voxels], tree_of_point[points])

@@ -15,7 +15,7 @@ from hepatree.io.dataset_json import read_meanings
 from hepatree.io.files import PathLike
 from hepatree.io.ircadb import patients_in
 from hepatree.io.masks import load_mask, load_vessels
-from hepatree.io.volumes import IMAGE_SUFFIXES, Labels, Series, Source, as_source, load_ct, name_of, volume_stem
+from hepatree.io.volumes import IMAGE_SUFFIXES, Labels, Source, as_source, load_ct, name_of, volume_stem
 from hepatree.structures import HEPATIC, LIVER, VESSELS, mask_names
 
 
@@ -44,6 +44,8 @@ class Case:
 
 DataSet: TypeAlias = PathLike | Sequence[Case]
 
+_SIDECARS = (".json", ".txt", ".csv", ".md", ".raw", ".zraw", ".pkl", ".npz")
+
 
 def find_cases(data_set: DataSet) -> list[Case]:
     """List the cases without reading any volume. What a case lacks is None."""
@@ -71,7 +73,7 @@ def cases_in(path: Path) -> list[Case]:
     return _ircadb_cases(path) if path.is_dir() or (is_zip(path) and path.exists()) else []
 
 
-def read_case(case: Case, needs: Collection[str] = (), series: Series = None) -> tuple[Volume, dict[str, Volume]]:
+def read_case(case: Case, needs: Collection[str] = ()) -> tuple[Volume, dict[str, Volume]]:
     """The CT, and on its grid the masks named in `needs`, and the liver if there is one.
 
     All that is wrong is raised at once.
@@ -81,7 +83,7 @@ def read_case(case: Case, needs: Collection[str] = (), series: Series = None) ->
     with problems.gather():
         if case.ct is None:
             raise InputError(f"{subject} has no CT")
-        ct = load_ct(case.ct, series)
+        ct = load_ct(case.ct)
     for name in mask_names():
         with problems.gather():
             if name in case.masks and (name in needs or name == LIVER):
@@ -91,6 +93,18 @@ def read_case(case: Case, needs: Collection[str] = (), series: Series = None) ->
     problems.raise_all()
     assert ct is not None
     return ct, masks
+
+
+def loose_volumes(folder: Path) -> dict[str, Path]:
+    """By case, the files of a flat folder such as imagesTs, or one of predictions. A DICOM export has none."""
+    entries = [path for path in folder.iterdir() if not path.name.startswith(".")] if folder.is_dir() else []
+    if not all(volume_stem(path, IMAGE_SUFFIXES) or path.suffix.lower() in _SIDECARS for path in entries):
+        return {}
+    volumes = _volumes_in(folder)
+    for stem, path in volumes.items():
+        if re.search(r"_000[1-9]$", stem) and f"{stem[:-5]}_0000" in volumes:
+            raise InputError(f"{path}: this is a second channel of {stem[:-5]}, but a case has one CT")
+    return {stem.removesuffix("_0000"): path for stem, path in volumes.items()}
 
 
 def has_trees(cases: list[Case]) -> bool:
@@ -154,7 +168,11 @@ def _decathlon_cases(root: Path) -> list[Case]:
     images: dict[str, Path] = {}
     for stem, path in stems.items():
         name = stem if stem in labels else stem.removesuffix("_0000")
-        if stem not in labels and re.search(r"_000[1-9]$", stem) and stem[:-5] in labels:
+        if (
+            stem not in labels
+            and re.search(r"_000[1-9]$", stem)
+            and (stem[:-5] in labels or f"{stem[:-5]}_0000" in stems)
+        ):
             raise InputError(f"{path}: this is a second channel of {stem[:-5]}, but a case has one CT")
         if name in images:
             raise InputError(f"{path} and {images[name].name} are both the image of case {name}. Remove one")

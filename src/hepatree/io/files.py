@@ -5,9 +5,11 @@ import os
 import shutil
 import uuid
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
+
+from filelock import FileLock, Timeout
 
 from hepatree.errors import InputError
 
@@ -48,8 +50,8 @@ def atomic_files(folder: Path, replacing: Collection[str] = (), last: str = "") 
         yield partial
         names = sorted((file.name for file in partial.iterdir()), key=lambda name: name == last)
         refuse_to_overwrite(folder, [name for name in names if name not in replacing])
-        for name in names:
-            _flush(partial / name)
+        for file in filter(Path.is_file, partial.iterdir()):
+            _flush(file)
         if partial.parent == folder:
             for name in set(replacing) - set(names):
                 (folder / name).unlink(missing_ok=True)
@@ -59,13 +61,24 @@ def atomic_files(folder: Path, replacing: Collection[str] = (), last: str = "") 
 
 @contextmanager
 def _staging(path: Path, result: Path) -> Iterator[Path]:
-    partial = _partial(path)
-    try:
-        with _writing(result):
+    """The name is always the same, so the next run clears what a killed one left."""
+    partial = path.with_name(f"{_PARTIAL}{path.name}")
+    lock = FileLock(partial.with_name(f"{partial.name}.lock"), timeout=0)
+    with _writing(result):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(f"{result}: another process is writing this") from None
+        try:
+            shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             yield partial
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+            lock.release()
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from hepatree.geometry.grid import MAX_VOXELS, Grid
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.io.segments import Segments
-from hepatree.structures import Structure, mask_names, structures_of
+from hepatree.structures import LIVER, Structure, mask_names, structures_of
 
 SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
+_MM_PER_UNIT = {"": 1.0, "mm": 1.0, "millimeters": 1.0, "millimetres": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
 
 
 def read(path: Path) -> Volume | Segments:
@@ -30,8 +32,12 @@ def read(path: Path) -> Volume | Segments:
         reader.ReadImageInformation()
         fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         grid, layers = grid_of_simpleitk(reader), reader.GetNumberOfComponents()
-        if is_nrrd and "NRRD_space" not in fields:
-            raise InputError("it names no space, so left and right are unknown. Export it with its orientation")
+        if is_nrrd:
+            if "superior" not in fields.get("NRRD_space", ""):
+                raise InputError(
+                    "it names no space in the patient, so left and right are unknown. Export it with its orientation"
+                )
+            grid = Grid(grid.shape, np.diag([*_mm_per_unit(path), 1]) @ grid.affine)
         segments = [key.removesuffix("Name") for key in fields if re.fullmatch(r"Segment\d+_Name", key)]
         if layers > 1 and not segments and layers != len(mask_names()):
             raise _not_one_value(layers)
@@ -46,6 +52,16 @@ def read(path: Path) -> Volume | Segments:
     if segments:
         return _segments(data, grid, fields, segments)
     return Volume(data[0], grid) if layers == 1 else _our_layers(data, grid)
+
+
+def _mm_per_unit(nrrd: Path) -> list[float]:
+    """ITK passes over this field of the header."""
+    with nrrd.open("rb") as file:
+        stated = [line for line in takewhile(bytes.strip, file) if line.startswith(b"space units:")]
+    units = re.findall(r'"(.*?)"', b"".join(stated).decode(errors="replace"))[:3] or [""] * 3
+    if unknown := [unit for unit in units if unit.lower() not in _MM_PER_UNIT]:
+        raise InputError(f"its space units are {unknown[0]!r}. Export it in millimetres")
+    return [_MM_PER_UNIT[unit.lower()] for unit in units]
 
 
 def from_image(image: Any) -> Volume:
@@ -79,7 +95,7 @@ def _our_layers(layers: Array, grid: Grid) -> Segments:
     for layer, mask in zip(layers, mask_names(), strict=True):
         own = {slicer_value(each): each for each in structures.STRUCTURES if each.mask == mask}
         values = set(np.unique(layer[layer != 0]).tolist())
-        if not values <= own.keys():
+        if not values <= own.keys() or (mask == LIVER and not values):
             raise _not_one_value(len(layers))
         present += structures_of(mask, told_apart=not any(own[value].untold for value in values))
     for place, structure in enumerate(present):

@@ -76,14 +76,24 @@ def load_values(source: Labels, grid: Grid | None = None, meanings: Mapping[int,
 
 
 def _vessel_file(source: Labels, meanings: Mapping[int, int] | None) -> Volume:
-    """Segments count by their names, unless the data set gives their numbers a meaning."""
+    """Segments count by their names. With `meanings`, they come in the data set's values."""
     if isinstance(source, TreeMasks):
         return _merged(source)
     content = read_content(source, "mask")
     if not isinstance(content, Segments):
         return content
     with naming(name_of(source, "the vessel labels")):
-        return content.mask(VESSELS) if meanings is None else content.by_number()
+        if meanings is None:
+            return content.mask(VESSELS)
+        trees = {
+            number: each for number, each in content.structures.items() if each.mask == VESSELS and not each.untold
+        }
+        if not trees:
+            return content.by_number()
+        value_of = {meaning: value for value, meaning in meanings.items()}
+        values = {number: number for number in content.names if not meanings.get(number)}
+        values |= {number: value_of.get(tree.label) or value_of[max(value_of)] for number, tree in trees.items()}
+        return SparseLabels(content.paint(values), content.grid)
 
 
 def _merged(masks: TreeMasks) -> Volume:

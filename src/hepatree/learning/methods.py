@@ -12,7 +12,7 @@ from hepatree.learning.step import Step
 from hepatree.learning.terms.consistency import cross_pseudo_supervision, interpolation_consistency, teacher_consistency
 from hepatree.learning.terms.correction import hard_self_denoising, multi_scale_denoising, self_denoising
 from hepatree.learning.terms.cross_consistency import PERTURBATIONS, cross_consistency
-from hepatree.learning.terms.evidence import label_as_evidence
+from hepatree.learning.terms.evidence import label_as_evidence, label_as_ranking
 from hepatree.learning.terms.pyramid import mixed_pyramid_consistency, pyramid_consistency
 from hepatree.learning.terms.supervised import supervised, supervised_at_all_scales, uncorrected, weighted_dice
 from hepatree.nets.architecture import Architecture, Family
@@ -97,7 +97,7 @@ _ABLATIONS = (
 
 METHODS = {
     "auto": Method(
-        {supervised: constant(1), label_as_evidence: after(0.1, 0.5)},
+        {supervised: constant(1), label_as_evidence: after(0.1, 0.5), label_as_ranking: after(0.1, 0.5)},
         Needs.WHATEVER_IS_GIVEN,
         Partner.TEACHER,
         start_counts_as_cases=6,

@@ -31,10 +31,10 @@ class Optimisation:
         others = [weight for weight in weights if not any(weight is kernel for kernel in kernels)]
         return [Muon(kernels, self.rate, self.weight_decay), torch.optim.Adam(others, self.rate, foreach=True)]
 
-    def rate_at(self, done: float) -> float:
+    def share_of_rate(self, done: float) -> float:
         if self.optimiser is Optimiser.SGD:
-            return float(self.rate * (1 - done) ** 0.9)
-        return self.rate * min(0.1 + done / _WARM_UP, 1, (1 - done) / _COOL_DOWN)
+            return float((1 - done) ** 0.9)
+        return min(0.1 + done / _WARM_UP, 1, (1 - done) / _COOL_DOWN)
 
 
 class Muon(torch.optim.Optimizer):

@@ -68,7 +68,7 @@ class Pool:
     def __init__(self, cases: list[PreparedCase], store: Path, team: Team = SINGLE_PROCESS) -> None:
         self.cases, self.team = cases, team
         self.labels = LabelStore(cases, store / str(team.rank))
-        self.classes = 3 if any(case.has_trees for case in cases) else 2
+        self.classes = max((case.classes for case in cases), default=2)
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,9 @@ class Sampler:
         middle = (
             half + unwarp @ (case.centre - centre) + rng.uniform(-1, 1, 3) * self.augmentation.misplacement * spread
         )
-        inside = codes != OUTSIDE
-        image = self.framing.network_input(self._vary(images, rng), inside, middle, spread)
+        inside, intensities = codes != OUTSIDE, images[: self.framing.image_channels]
+        intensities.copy_(self._vary(intensities, rng))
+        image = self.framing.network_input(images, inside, middle, spread)
         if self.framing.in_slices:
             # The papers' losses count the whole slice, and what is masked out is background.
             codes = codes * inside

@@ -39,8 +39,8 @@ def new_settings(asked: dict[str, Any]) -> Settings:
         raise InputError(f"--channels is i, p or c, and goes with --preset paper; got {settings.channels!r}")
     if method.architecture and not preset.framing.in_slices:
         raise InputError(f"{settings.method} is a 2D network, so it needs --preset paper")
-    if preset.framing.target is Target.LIVER and settings.method not in ("auto", "supervised"):
-        raise InputError("the preset liver goes with the method supervised or auto")
+    if preset.framing.target is not Target.VESSELS and settings.method not in ("auto", "supervised"):
+        raise InputError(f"the preset {settings.preset} goes with the method supervised or auto")
     if "start" not in asked and settings.method == "auto" and not preset.framing.in_slices:
         settings = replace(settings, start=BUNDLED)
     return replace(
@@ -86,7 +86,7 @@ class Plan:
         usable = {Needs.NOTHING: [Role.CLEAN], Needs.NOISY_LABELS: [Role.CLEAN, Role.NOISY]}.get(
             method.needs, list(Role)
         )
-        if preset.framing.target is Target.LIVER:
+        if preset.framing.target is not Target.VESSELS:
             usable = [Role.CLEAN]
         used = {role: data_set for role, data_set in given.items() if role in usable}
         if len(used) == 1 and method.needs is Needs.WHATEVER_IS_GIVEN:

@@ -9,6 +9,7 @@ from hepatree.prepare.body_framing import BodyFraming
 from hepatree.prepare.framing import Framing
 from hepatree.prepare.liver_framing import LiverFraming
 from hepatree.prepare.slice_framing import PAPER_SLICE, SliceFraming
+from hepatree.prepare.trunk_framing import TrunkFraming
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Preset:
     steps: int
     threshold: float = 0.5
     two_trees: bool = False
+    label_offsets: bool = False
 
     def __post_init__(self) -> None:
         # oneDNN gives garbage for a bfloat16 kernel's gradient on an input that is two voxels deep.
@@ -42,6 +44,7 @@ PRESETS = {
         steps=3000,
         # Dice is highest at a threshold of about half its own value (Lipton et al. 2014).
         threshold=0.3,
+        label_offsets=True,
         two_trees=True,
     ),
     "paper": Preset(
@@ -52,6 +55,16 @@ PRESETS = {
         augmentation=Augmentation(degrees=20),
         optimisation=Optimisation(Optimiser.SGD, rate=0.01, weight_decay=1e-4),
         steps=40_000,
+    ),
+    "trunks": Preset(
+        TrunkFraming(spacing_mm=2.0),
+        Architecture(widths=(24, 48, 64, 96), places=3),
+        patch=(64, 64, 64),
+        batch=2,
+        augmentation=Augmentation(degrees=15, zoom=1.2, contrast=1.4, brightness=0.15, noise=0.15, misplacement=0.3),
+        optimisation=Optimisation(Optimiser.MUON, rate=4e-3, weight_decay=0.1),
+        steps=6000,
+        two_trees=True,
     ),
     "liver": Preset(
         BodyFraming(spacing_mm=3.0),

@@ -55,6 +55,11 @@ class History:
     def losses(self) -> dict[str, Array]:
         return dict(zip(self.terms, np.array(self.rows).reshape(-1, len(self.terms) + 1).T[1:], strict=True))
 
+    def for_terms(self, terms: list[str]) -> "History":
+        """A run of an earlier version may lack a term. It counts as switched off until now."""
+        columns = [self.terms.index(term) + 1 if term in self.terms else None for term in terms]
+        return History(terms, [[row[0], *(row[n] if n else np.nan for n in columns)] for row in self.rows])
+
     def write_csv(self, path: Path) -> None:
         with atomic_file(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
             table = csv.writer(file)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hepatree.learning.learner import Learner, Part, Pass, Role
 from hepatree.learning.losses import Comparison, Prediction
+from hepatree.learning.offsets import LabelOffsets
 from hepatree.learning.patches import Batch
 
 TEACHER_NOISE, TEACHER_NOISE_LIMIT = 0.1, 0.2
@@ -24,6 +25,7 @@ class Step:
     rng: np.random.Generator
     has_twin: bool = False  # Otherwise a partner is a teacher.
     mixes: bool = False
+    offsets: LabelOffsets | None = None
     _judgements: dict[Role, Pass] = field(default_factory=dict)
 
     @property
@@ -57,10 +59,13 @@ class Step:
             self._judgements[role] = self.partner_learner.predict({role: self.batches[role].image})
         return self._judgements[role]
 
-    def compare(self, prediction: Prediction, role: Role) -> Comparison:
-        """A prediction beside that set's labels, as they are."""
+    def compare(self, prediction: Prediction, role: Role, with_offsets: bool = False) -> Comparison:
+        """A prediction beside that set's labels, as they are. Clean labels get their cases' offsets in any case."""
         batch = self.batches[role]
-        return Comparison(prediction.with_classes(batch.pool.classes), batch.target, batch.inside)
+        prediction = prediction.with_classes(batch.pool.classes)
+        if self.offsets and (with_offsets or role is Role.CLEAN):
+            prediction = self.offsets.applied_to(prediction, role, batch.cases)
+        return Comparison(prediction, batch.target, batch.inside)
 
     @cached_property
     def mix_weight(self) -> float:

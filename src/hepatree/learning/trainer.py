@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from hepatree.learning.learner import Learner, Role
 from hepatree.learning.methods import Method, Partner, Term
+from hepatree.learning.offsets import LabelOffsets
 from hepatree.learning.patches import Pool, Sampler
 from hepatree.learning.presets import Preset
 from hepatree.learning.step import Step
@@ -23,9 +24,9 @@ TEACHER_DECAY = 0.99
 class _Objective(nn.Module):
     """The terms of a step as one forward pass, which is what DistributedDataParallel wraps."""
 
-    def __init__(self, learners: list[Learner]) -> None:
+    def __init__(self, trained: list[nn.Module]) -> None:
         super().__init__()
-        self.learners = nn.ModuleList(learners)
+        self.trained = nn.ModuleList(trained)
 
     def forward(self, step: Step, terms: list[Term]) -> list[Tensor]:
         return [term(step) for term in terms]
@@ -55,8 +56,12 @@ class Trainer:
             # It stays in training mode, as the authors' does, so batch norm takes each batch's own statistics.
             self.partner = deepcopy(self.student).requires_grad_(False)
         trained = [self.student, *([self.partner] if self.partner and method.partner is Partner.TWIN else [])]
-        self.objective: nn.Module = _Objective(trained)
-        self.optimisers = preset.optimisation.make(list(self.objective.parameters()))
+        self.optimisers = preset.optimisation.make([weight for each in trained for weight in each.parameters()])
+        self.offsets = None
+        if preset.label_offsets:
+            self.offsets = LabelOffsets({role: len(pool.cases) for role, pool in pools.items()}).to(device)
+            self.optimisers.append(torch.optim.Adam(self.offsets.parameters(), self.offsets.rate(preset.batch // 2)))
+        self.objective: nn.Module = _Objective([*trained, *([self.offsets] if self.offsets else [])])
         if self.team.size > 1:
             # It is about the strides of 1 × 1 kernels, which make no difference.
             warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
@@ -77,7 +82,7 @@ class Trainer:
         batches = {role: self.sampler.draw(pool, count, rng) for role, pool in self.pools.items()}
         image_channels = self.preset.framing.image_channels
         has_twin = self.method.partner is Partner.TWIN
-        return Step(batches, self.student, self.partner, image_channels, rng, has_twin, self.method.mixes)
+        return Step(batches, self.student, self.partner, image_channels, rng, has_twin, self.method.mixes, self.offsets)
 
     def step(self, number: int, done: float) -> Tensor:
         """Take step `number`, a share `done` into the run. Returns each term's loss, NaN if it is switched off."""
@@ -88,7 +93,7 @@ class Trainer:
         torch.stack([weights[term] * loss for term, loss in losses.items()]).sum().backward()
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = self.preset.optimisation.rate_at(done)
+                group["lr"] = optimiser.defaults["lr"] * self.preset.optimisation.share_of_rate(done)
             optimiser.step()
             optimiser.zero_grad()
         # Batch norm's statistics come from each process's own batch.
@@ -121,13 +126,14 @@ class Trainer:
             part, name = key.split("/")
             parts.setdefault(part, {})[name] = tensor
         for name, holder in self._parts().items():
-            holder.load_state_dict(parts.get(name, {}))
+            # A checkpoint of format version 1 has no offsets.
+            holder.load_state_dict(parts.get(name, holder.state_dict() if name == "offsets" else {}))
         for n, optimiser in enumerate(self.optimisers):
             state = {int(key.split(".")[1]): part for key, part in parts.items() if key.startswith(f"optimiser{n}.")}
             optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
 
     def _parts(self) -> dict[str, Any]:
-        networks = {"student": self.student, "partner": self.partner, "start": self.start}
+        networks = {"student": self.student, "partner": self.partner, "start": self.start, "offsets": self.offsets}
         return {name: network for name, network in networks.items() if network is not None} | {
             f"{role}_labels": pool.labels for role, pool in self.pools.items()
         }

@@ -32,7 +32,7 @@ class Model:
     network: Network = field(repr=False)
     architecture: Architecture
     framing: Framing
-    classes: int  # 3 if it tells the trees apart, else 2.
+    classes: int  # With the background. A vessel model has 3 if it tells the trees apart.
     threshold: float  # The probability above which a voxel is vessel, or liver.
     name: str
     training: dict[str, Any]
@@ -117,5 +117,6 @@ def vessel_model(model: Model | PathLike | None) -> Model:
         return bundled_model(Target.VESSELS)
     loaded = model if isinstance(model, Model) else Model.load(model)
     if loaded.framing.target is not Target.VESSELS:
-        raise InputError(f"{loaded.name if loaded is model else model}: this model finds livers, not vessels")
+        found = "livers" if loaded.framing.target is Target.LIVER else "trunks"
+        raise InputError(f"{loaded.name if loaded is model else model}: this model finds {found}, not vessels")
     return loaded

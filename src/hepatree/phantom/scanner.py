@@ -13,7 +13,7 @@ from hepatree.phantom.look import Look
 from hepatree.phantom.shape import LiverShape, generate_mask
 from hepatree.phantom.tissue import build_tissue
 from hepatree.phantom.trees import grow_trees
-from hepatree.structures import HEPATIC, PORTAL
+from hepatree.structures import CAVA, HEPATIC, PORTAL
 
 # A thin vessel never fills half of a thick slice, yet it shows there and would be outlined.
 _LABEL_SHARE_BY_SLICE_MM = ((1.0, 5.0), (0.5, 0.33))
@@ -24,6 +24,7 @@ class Phantom:
     ct: Volume
     liver: Volume
     vessels: Volume
+    trunks: Volume
     look: Look
 
 
@@ -42,11 +43,12 @@ def make_phantom(
     hu = _blur_and_noise(scan(tissue.hu), look, rng).clip(-1024, min(look.ceiling_hu, 3071))
     liver = scan(tissue.mask) > 0.5
     portal, hepatic = scan(tissue.portal), scan(tissue.hepatic)
-    vessel = liver & (np.maximum(portal, hepatic) > np.interp(look.slice_mm, *_LABEL_SHARE_BY_SLICE_MM))
+    vessel = np.maximum(portal, hepatic) > np.interp(look.slice_mm, *_LABEL_SHARE_BY_SLICE_MM)
     labels = vessel * np.where(portal > hepatic, np.uint8(PORTAL), np.uint8(HEPATIC))
-    return Phantom(
-        Volume(np.rint(hu).astype(np.int16), grid), Volume(liver.view(np.uint8), grid), Volume(labels, grid), look
-    )
+    trunks = np.where(scan(tissue.cava) > 0.5, np.uint8(CAVA), labels) * ~(vessel & liver)
+    volumes = (np.rint(hu).astype(np.int16), liver.view(np.uint8), labels * liver, trunks)
+    ct, liver_mask, vessels, trunk_mask = (Volume(each, grid) for each in volumes)
+    return Phantom(ct, liver_mask, vessels, trunk_mask, look)
 
 
 def _blur_and_noise(hu: Array, look: Look, rng: np.random.Generator) -> Array:

@@ -31,6 +31,7 @@ class Tissue:
     mask: Array  # The liver as someone would outline it, faults and all.
     portal: Array
     hepatic: Array
+    cava: Array
 
 
 def build_tissue(shape: LiverShape, portal: Tree, hepatic: Tree, look: Look, rng: np.random.Generator) -> Tissue:
@@ -54,7 +55,7 @@ def build_tissue(shape: LiverShape, portal: Tree, hepatic: Tree, look: Look, rng
         _paint(hu, draw_tubes(grid, *tree.balls(drawn)), (look.liver_hu + parenchyma) / 2 + contrast * unevenness)
         points, radii = tree.balls(_labelled(tree, look.labelled_radius_mm(contrast)) & drawn)
         labels.append(draw_tubes(grid, points, np.maximum(radii + _LABEL_MARGIN_MM, _THINNEST_LABEL_MM)))
-    return Tissue(grid, hu, _outline(grid, depth, cava, rng), *labels)
+    return Tissue(grid, hu, _outline(grid, depth, cava, rng), labels[0], labels[1], cava)
 
 
 def _labelled(tree: Tree, finest_mm: float) -> Array:

@@ -12,6 +12,7 @@ from hepatree.planning.measurements import Measurements, measure
 from hepatree.structures import LIVER, Structure
 
 WEAK_CONTRAST_HU = 25
+RELIABLE_ROOTED_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Provenance:
     model_digest: str | None = None
     inputs: str | None = None  # A digest of the request, by which a rerun knows its own result.
     unchecked: bool = False
+    series_choice: str | None = None  # Why this volume of an export was taken.
     notes: tuple[str, ...] = ()  # Warnings that the masks alone do not show.
 
     @classmethod
@@ -43,6 +45,7 @@ class Provenance:
             summary.get("model_digest"),
             summary.get("inputs"),
             summary.get("unchecked", False),
+            scan.get("chosen_because"),
             tuple(summary.get("notes", ())),
         )
 
@@ -70,7 +73,12 @@ def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str
         "notes": list(origin.notes),
         "unchecked": origin.unchecked,
         "name": origin.name,
-        "scan": {"series": origin.series, "phase": origin.phase, "digest": origin.scan_digest},
+        "scan": {
+            "series": origin.series,
+            "phase": origin.phase,
+            "digest": origin.scan_digest,
+            "chosen_because": origin.series_choice,
+        },
         "model": origin.model,
         "model_digest": origin.model_digest,
         "version": __version__,
@@ -82,9 +90,15 @@ def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str
 def _warnings(measured: Measurements) -> Iterator[str]:
     for side in measured.cut_off_at:
         yield f"The liver is cut off by the scan's edge at the {side}, so volumes and lengths are too low."
+    contrasts = {tree.name: figures.contrast_hu or 0 for tree, figures in measured.trees.items()}
     for tree, figures in measured.trees.items():
-        if (figures.contrast_hu or 0) < WEAK_CONTRAST_HU:
-            yield f"The {tree.title.lower()} can hardly be told from the liver, so expect branches to be missing."
+        title, is_faint = tree.title.lower(), contrasts[tree.name] < WEAK_CONTRAST_HU
+        if tree.name == "hepatic" and is_faint and contrasts["portal"] > contrasts["hepatic"]:
+            yield "The hepatic veins have not filled with contrast agent, so that tree is unreliable."
+        elif is_faint:
+            yield f"The {title} can hardly be told from the liver, so expect branches to be missing."
+        if figures.rooted_share is not None and figures.rooted_share < RELIABLE_ROOTED_SHARE and figures.length_mm:
+            yield f"Only {figures.rooted_share:.0%} of the {title} reaches its root, so that tree is unreliable."
 
 
 def model_label(summary: Mapping[str, Any]) -> str:

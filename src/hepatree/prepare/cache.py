@@ -15,7 +15,6 @@ from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, point_index, voxels_of
 from hepatree.io.files import atomic_file, write_json
 from hepatree.prepare.framing import View
-from hepatree.structures import HEPATIC
 
 OUTSIDE = 255
 DISTANCE_SCALE = 127
@@ -30,7 +29,7 @@ class PreparedCase:
     centre: list[float]
     spread: list[float]
     has_marks: bool
-    has_trees: bool
+    classes: int
     inputs: str  # A digest of the volumes that it was made from.
     scan: str  # A digest of the CT alone.
 
@@ -71,7 +70,7 @@ def store_case(
         "centre": view.centre.tolist(),
         "spread": view.spread.tolist(),
         "has_marks": bool(marked.any()),
-        "has_trees": labels is not None and bool(labels.data.max() == HEPATIC),
+        "classes": max(2, 0 if labels is None else int(labels.data.max()) + 1),
         "inputs": inputs,
         "scan": scan,
     }
@@ -81,10 +80,13 @@ def store_case(
 
 def _classes_on(view: View, labels: Volume) -> Array:
     share = resample(Volume(labels.data > 0, labels.grid), view.grid, fill=0)
-    hepatic_share = resample(Volume(labels.data == HEPATIC, labels.grid), view.grid, fill=0)
     if labels.data.any() and not share[view.inside].any():
         raise InputError("none of the labelled vessels lies inside the liver")
-    return np.asarray(((share > 0.499) & view.inside) * (1 + (hepatic_share > share / 2)), dtype=np.uint8)
+    classes = ((share > 0.499) & view.inside).astype(np.uint8)
+    for label in range(2, int(labels.data.max()) + 1):
+        own = resample(Volume(labels.data == label, labels.grid), view.grid, fill=0)
+        classes[(classes > 0) & (own > share / 2)] = label
+    return classes
 
 
 def signed_distance(marked: Array, inside: Array) -> Array:

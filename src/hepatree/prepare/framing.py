@@ -20,6 +20,7 @@ HU_PER_UNIT = 50.0
 class Target(StrEnum):
     VESSELS = "vessels"
     LIVER = "liver"
+    TRUNKS = "trunks"
 
 
 @dataclass(frozen=True)
@@ -65,5 +66,17 @@ class Framing(ABC):
     ) -> Tensor:
         """Stack the channels, for one patch or a whole view."""
 
+    @property
+    def label_masks(self) -> list[str]:
+        """The masks that its labels come from. Where they overlap, the last one counts."""
+        return [self.target]
+
     def as_json(self) -> dict[str, Any]:
         return {"kind": self.kind, **asdict(self)}
+
+
+def write_places(channels: Tensor, centre: Array, spread: Array) -> None:
+    """Fill three channels with each voxel's place in the liver: the two trees differ mainly in where they point."""
+    for axis, channel in enumerate(channels):
+        place = (torch.arange(channel.shape[axis], device=channel.device) - centre[axis]) / (2 * spread[axis])
+        channel.movedim(axis, -1).copy_(place.to(channel.dtype))

@@ -20,10 +20,10 @@ from hepatree.io.datasets import Case, read_case
 from hepatree.io.identity import source_identity
 from hepatree.io.volumes import name_of, notes_on
 from hepatree.prepare.cache import PreparedCase, store_case
-from hepatree.prepare.framing import Framing, Target
+from hepatree.prepare.framing import Framing
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.progress import notify, track
-from hepatree.structures import LIVER, VESSELS
+from hepatree.structures import LIVER
 from hepatree.team import Team
 
 # Each holds a whole scan.
@@ -57,26 +57,26 @@ class CasePreparer:
         return prepared
 
     def _prepare(self, case: Case, labelled: bool) -> PreparedCase:
-        sources = [source_identity(source) for source in (case.ct, case.liver, case.vessels if labelled else None)]
+        needs = self.framing.label_masks if labelled else []
+        sources = list(map(source_identity, [case.ct, case.liver, *map(case.masks.get, needs)]))
         key = json.dumps(
             [__version__, self.framing.as_json(), self.two_trees, sources, sorted((case.meanings or {}).items())]
         )
         folder = self.cache / hashlib.sha256(key.encode()).hexdigest()[:24]
         if cached := PreparedCase.open(folder):
             return cached
-        finds_livers = self.framing.target is Target.LIVER
-        ct, masks = read_case(case, [self.framing.target] if labelled else [])
-        liver, vessels = masks.get(LIVER), masks.get(VESSELS)
+        ct, masks = read_case(case, needs)
         for note in notes_on(ct.grid):
             notify(f"{case.ct}: {note}")
         with naming(name_of(case.ct or "", f"case {case.name}")):
             check_hounsfield(ct)
             given = [ct, *masks.values()]
-            if finds_livers:
-                view, labels = self.framing.view(ct, None), liver
-            else:
-                view = self.framing.view(ct, liver or self.find_liver(ct))
-                labels = Volume(vessels.data > 0, vessels.grid) if vessels and not self.two_trees else vessels
+            view = self.framing.view(ct, masks.get(LIVER) or self.find_liver(ct))
+            labels = None
+            for mask in (masks[name].data for name in needs):
+                labels = Volume(mask if labels is None else np.where(mask > 0, mask, labels.data), ct.grid)
+            if labels and not self.two_trees:
+                labels = Volume(labels.data > 0, ct.grid)
             return store_case(
                 view, labels, folder, self.framing.in_slices, _digest(given, view.grid), volume_digest(ct)
             )

@@ -9,7 +9,7 @@ from hepatree.geometry.grid import Grid
 from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
-from hepatree.prepare.framing import HU_PER_UNIT, Framing, Target, View
+from hepatree.prepare.framing import HU_PER_UNIT, Framing, Target, View, write_places
 from hepatree.prepare.liver_checks import crop_to_liver
 
 # Around the liver's median, in units of HU_PER_UNIT. Fat and bone lie beyond, and how far says nothing about veins.
@@ -39,13 +39,11 @@ class LiverFraming(Framing):
     def network_input(
         self, images: Tensor, inside: Tensor, centre: Array, spread: Array, dtype: torch.dtype = torch.float32
     ) -> Tensor:
-        """The image, the mask, and each voxel's place in the liver: the two trees differ mainly in where they point."""
+        """The image, the mask, and each voxel's place in the liver."""
         channels = images.new_empty((self.channels, *inside.shape), dtype=dtype)
         channels[1] = inside.view(torch.uint8)
         channels[0] = images[0]
         channels[0].clamp_(*LIVER_WINDOW).mul_(channels[1]).mul_(2)
         channels[1].sub_(1)
-        for axis, size in enumerate(inside.shape):
-            place = (torch.arange(size, device=images.device) - centre[axis]) / (2 * spread[axis])
-            channels[2 + axis].movedim(axis, -1).copy_(place.to(dtype))
+        write_places(channels[2:], centre, spread)
         return channels

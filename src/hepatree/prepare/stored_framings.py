@@ -6,8 +6,9 @@ from hepatree.prepare.body_framing import BodyFraming
 from hepatree.prepare.framing import Framing, Target
 from hepatree.prepare.liver_framing import LiverFraming
 from hepatree.prepare.slice_framing import SliceFraming
+from hepatree.prepare.trunk_framing import TrunkFraming
 
-_BY_KIND = {each.kind: each for each in (BodyFraming, LiverFraming, SliceFraming)}
+_BY_KIND = {each.kind: each for each in (BodyFraming, LiverFraming, SliceFraming, TrunkFraming)}
 
 
 def framing_from_json(stored: dict[str, Any]) -> Framing:

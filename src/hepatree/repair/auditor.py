@@ -1,6 +1,5 @@
 """Auditing one case at a time into a folder, so that an interrupted audit carries on."""
 
-import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -25,12 +24,21 @@ from hepatree.repair.faults import FaultKind, LabelStyle
 from hepatree.repair.findings import finding_of, noise_between, short_digest
 from hepatree.repair.judges import Judges
 from hepatree.repair.local import repaired
-from hepatree.repair.records import AUDIT_SUMMARY_FILE, PICTURES, PICTURES_PER_CASE, RECORD_FILE, CaseRecord, Finding
+from hepatree.repair.records import (
+    AUDIT_FORMAT_VERSION,
+    AUDIT_REPORT_FILE,
+    AUDIT_SUMMARY_FILE,
+    PICTURES,
+    PICTURES_PER_CASE,
+    RECORD_FILE,
+    STATE_FILE,
+    CaseRecord,
+    Finding,
+    read_state,
+)
 from hepatree.repair.snapshots import snapshot
 from hepatree.structures import VESSELS
 
-STATE_FILE, AUDIT_REPORT_FILE = ".audit.json", "report.html"
-_FORMAT_VERSION = 1
 _STYLE_CASES = 12
 
 
@@ -43,17 +51,13 @@ class Auditor:
     def style_of(self, cases: list[Case], settings: dict[str, Any]) -> LabelStyle:
         """Measured once and stored, so that a resumed audit judges as the first part did."""
         path = self.folder / STATE_FILE
-        state: dict[str, Any] = {"format_version": _FORMAT_VERSION, "settings": settings}
+        state: dict[str, Any] = {"format_version": AUDIT_FORMAT_VERSION, "settings": settings}
         if not path.exists():
             refuse_to_overwrite(
                 self.folder, [AUDIT_SUMMARY_FILE, AUDIT_REPORT_FILE, "dataset.json", *(case.name for case in cases)]
             )
             write_json(state, path)
-        state = json.loads(path.read_bytes())
-        if state["format_version"] > _FORMAT_VERSION:
-            raise InputError(
-                f"{self.folder} holds an audit of format version {state['format_version']}. Upgrade hepatree"
-            )
+        state = read_state(self.folder)
         if state["settings"] != settings:
             raise InputError(f"{self.folder} holds an audit by another judge. Choose another output folder")
         if "style" in state:
@@ -90,7 +94,7 @@ class Auditor:
         label = masks.pop(VESSELS)
         with naming(name_of(case.ct or "", "the CT")):
             check_hounsfield(ct)
-            evidence = analyse(ct, masks, self.judges.for_scan(ct), self.device).evidence
+            evidence = analyse(ct, masks, self.judges.for_scan(ct), self.device, with_trunks=False).evidence
         assert evidence is not None
         return ct, label, evidence
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from hepatree.errors import InputError
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, voxels_of
@@ -24,6 +25,9 @@ class Edits:
     fault: Array  # Its place in the case's list.
     old: Array
     new: Array
+    # The grid that the voxels are indices of. Audits of version 0.2 did not store it.
+    shape: Array | None = None
+    affine: Array | None = None
 
     @classmethod
     def of(cls, faults: list[Fault], liver: Volume, original: Volume, meanings: Mapping[int, int] | None) -> Self:
@@ -37,15 +41,33 @@ class Edits:
         new = np.array([value_of.get(each, 0) for each in range(3)], dtype=np.uint8)[classes]
         free = np.isin(old, [0, value_of[BACKGROUND], *(value for value, meaning in meanings.items() if meaning)])
         changes = free & (old != new)
-        return cls(voxels[changes].astype(np.int32), fault[changes], old[changes], new[changes])
-
-    def applied_to(self, labels: Volume, rejected: Array | None = None) -> Volume:
-        """`labels` may be the original or the repaired ones. The voxels of rejected faults get their old values."""
-        data = labels.data.copy(order="K")
-        data[tuple(self.voxels.T)] = np.where(
-            np.isin(self.fault, [] if rejected is None else rejected), self.old, self.new
+        return cls(
+            voxels[changes].astype(np.int32),
+            fault[changes],
+            old[changes],
+            new[changes],
+            np.array(original.grid.shape),
+            original.grid.affine,
         )
-        return Volume(data, labels.grid)
+
+    def applied_to(self, original: Volume) -> Volume:
+        data = original.data.copy(order="K")
+        data[tuple(self.voxels.T)] = self.new
+        return Volume(data, original.grid)
+
+    def undone_in(self, repaired: Volume, rejected: Array) -> Volume:
+        """The voxels of rejected faults get their old values, unless someone has edited them since."""
+        if self.shape is not None and self.affine is not None:
+            grid = Grid(tuple(self.shape), self.affine)
+            repaired = repaired if repaired.grid.same_as(grid) else repaired.matched_to(grid)
+        elif (self.voxels >= repaired.grid.shape).any() or 2 * self._stand_in(repaired).sum() < len(self.new):
+            raise InputError("its repaired labels were saved on another grid, so the repairs cannot be found in them")
+        undone, data = np.isin(self.fault, rejected) & self._stand_in(repaired), repaired.data.copy(order="K")
+        data[tuple(self.voxels[undone].T)] = self.old[undone]
+        return Volume(data, repaired.grid)
+
+    def _stand_in(self, labels: Volume) -> Array:
+        return np.asarray(labels.data[tuple(self.voxels.T)] == self.new)
 
     def save(self, folder: Path) -> None:
         np.savez_compressed(folder / EDITS_FILE, **asdict(self))

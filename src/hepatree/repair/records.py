@@ -8,10 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from hepatree.errors import InputError
 from hepatree.io.files import write_json
 from hepatree.repair.faults import FaultKind
 
 RECORD_FILE, AUDIT_SUMMARY_FILE = "audit.json", "summary.json"
+STATE_FILE, AUDIT_REPORT_FILE = ".audit.json", "report.html"
+# Version 2 stores the grid with each case's edits.
+AUDIT_FORMAT_VERSION = 2
 PICTURES, PICTURES_PER_CASE = "pictures", 10
 
 
@@ -130,6 +134,14 @@ class Audit:
             for record in self.cases
         ]
         return {"judge": self.judge, "noise": self.noise.as_json(), "cases": cases}
+
+
+def read_state(folder: Path) -> dict[str, Any]:
+    """An audit's settings. A copy of the folder may lack this hidden file."""
+    state: dict[str, Any] = json.loads((folder / STATE_FILE).read_bytes()) if (folder / STATE_FILE).exists() else {}
+    if state.get("format_version", 1) > AUDIT_FORMAT_VERSION:
+        raise InputError(f"{folder} holds an audit of format version {state['format_version']}. Upgrade hepatree")
+    return state
 
 
 def unaudited_ids(folder: Path) -> list[str]:

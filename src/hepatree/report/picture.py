@@ -14,6 +14,7 @@ from hepatree.geometry.surfaces import Surface
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.planning.summary import liver_hu_of
+from hepatree.structures import Structure
 
 # What points right in the picture, what points up, and what points at the viewer.
 FRONT = np.array([[-1, 0, 0], [0, 0, 1], [0, 1, 0]], dtype=np.float32)
@@ -61,7 +62,10 @@ def draw_result(ct: Volume, liver_hu: float, panels: Sequence[tuple[str, Scene, 
                 stroke_fill=_GROUND,
             )
     left, height = 16.0, _SIDE + 1.5 * _BAND
+    legend: dict[tuple[int, int, int], Structure] = {}
     for structure in scene.surfaces:
+        legend.setdefault(structure.colour, structure)
+    for structure in legend.values():
         pen.ellipse((left, height - 6, left + 12, height + 6), structure.colour)
         pen.text((left + 20, height), structure.title, "white", font, anchor="lm")
         left += 40 + font.getlength(structure.title)
@@ -72,8 +76,8 @@ def draw_result(ct: Volume, liver_hu: float, panels: Sequence[tuple[str, Scene, 
 def richest_height(scene: Scene) -> float:
     """The height in millimetres at which a slice shows most of all the trees."""
     edges = np.arange(scene.corners_mm[:, 2].min() - 1, scene.corners_mm[:, 2].max() + 4, 3.0)
-    heights = [graph.points_mm[:, 2] for graph in scene.anatomy.trees.values()]
-    weights = [graph.radii_mm**2 for graph in scene.anatomy.trees.values()]
+    graphs = [tree.within(structure) for structure, tree in scene.anatomy.trees.items()]
+    heights, weights = [graph.points_mm[:, 2] for graph in graphs], [graph.radii_mm**2 for graph in graphs]
     amounts = [1 + np.histogram(each, edges, weights=sizes)[0] for each, sizes in zip(heights, weights, strict=True)]
     return float(edges[np.prod(amounts, axis=0).argmax()] + 1.5)
 

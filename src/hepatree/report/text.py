@@ -30,8 +30,14 @@ def score_table(evaluation: Mapping[str, Any]) -> str:
         parts = [(case["case"], case), *((f"  {tree}", case[tree]) for tree in ("portal", "hepatic") if tree in case)]
         for name, scores in parts:
             rows.append([name, *(f"{scores[key]:.{digits}f}" for key, (_, digits) in SCORE_COLUMNS.items())])
-    right_tree = evaluation["mean"].get("right_tree")
-    return table(rows) + ("" if right_tree is None else f"\nFound vessel voxels in the right tree: {right_tree:.1%}")
+    mean, lines = evaluation["mean"], [table(rows)]
+    if "right_tree" in mean:
+        lines.append(f"Found vessel voxels in the right tree: {mean['right_tree']:.1%}")
+        for tree in ("portal", "hepatic"):
+            lines.append(
+                f"Rooted recall, {tree}: {mean[tree]['rooted_recall']:.3f}, in {mean[tree]['pieces']:.3g} pieces"
+            )
+    return "\n".join(lines)
 
 
 def summary_lines(name: str, summary: Mapping[str, Any]) -> str:
@@ -40,7 +46,9 @@ def summary_lines(name: str, summary: Mapping[str, Any]) -> str:
         for tree, facts in summary["trees"].items()
     ]
     measured = ", ".join([f"liver {summary['liver']['volume_ml']:.0f} ml", *trees])
-    return "\n  ".join([f"{name}: {measured}", *summary["warnings"]])
+    return "\n  ".join(
+        [f"{name}: {measured}", *filter(None, [summary.get("scan", {}).get("chosen_because")]), *summary["warnings"]]
+    )
 
 
 class Outcome(NamedTuple):

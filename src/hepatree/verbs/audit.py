@@ -15,9 +15,10 @@ from hepatree.learning.plan import new_settings
 from hepatree.nets.device import choose_device
 from hepatree.nets.model import Model, vessel_model
 from hepatree.progress import track
-from hepatree.repair.auditor import AUDIT_REPORT_FILE, Auditor
+from hepatree.repair.auditor import Auditor
 from hepatree.repair.judges import Judges
 from hepatree.repair.records import (
+    AUDIT_REPORT_FILE,
     AUDIT_SUMMARY_FILE,
     Audit,
     Finding,

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, product, starmap
@@ -28,9 +27,10 @@ from hepatree.report.comparison import TABLE_FILES, markdown, write_comparison
 from hepatree.structures import VESSELS
 from hepatree.team import Team
 from hepatree.verbs.evaluate import evaluate
+from hepatree.verbs.scratch import scratch_of
 from hepatree.verbs.train import train_or_resume
 
-_PLAN_FILE, _SCORES_FILE, _CACHE = "plan.json", "scores.json", ".hepatree-prepared"
+_PLAN_FILE, _SCORES_FILE = "plan.json", "scores.json"
 _CLEAN_ONLY = "clean-only"
 _DEFAULT_FOLDS = 5
 
@@ -146,9 +146,7 @@ def compare(
         fold, run = splits[number - 1], folder / "runs" / entry.folder(number, seed)
         if not (run / _SCORES_FILE).exists():
             notify(f"{entry.name}, fold {number} of {len(splits)}, seed {seed}", quiet)
-            model = entry.model or _trained(
-                entry, fold, seed, run, folder / _CACHE, device, quiet or not team.is_leader
-            )
+            model = entry.model or _trained(entry, fold, seed, run, cache, device, quiet or not team.is_leader)
             steps_taken = 0 if entry.model else model.training["steps_taken"]
             facts = {"fold": number, "seed": seed, "steps": steps_taken}
             write_json([facts | _score(model, each.case, device) for each in fold.test], run / _SCORES_FILE)
@@ -157,8 +155,8 @@ def compare(
         ]
 
     runs = list(product(range(seeds), range(1, len(splits) + 1), entries))
-    leaderboard = Leaderboard(list(chain(*team.share_out(lambda share: list(starmap(records_of, share)), runs))))
-    team.on_leader(lambda: shutil.rmtree(folder / _CACHE, ignore_errors=True))
+    with scratch_of(folder, team) as cache:
+        leaderboard = Leaderboard(list(chain(*team.share_out(lambda share: list(starmap(records_of, share)), runs))))
     team.on_leader(lambda: leaderboard.save(folder))
     return leaderboard
 
@@ -210,9 +208,9 @@ def _trained(entry: _Entry, fold: Fold, seed: int, run: Path, cache: Path, devic
 
 
 def _score(model: Model, case: Case, device: str | None) -> dict[str, Any]:
-    """No scan is refused here, as `segment` might: a miss must count against the method."""
+    """No scan is refused here, as `segment` might: a miss must count against the method. Nor do trunks help it."""
     ct, masks = read_case(case, [VESSELS])
     reference = masks.pop(VESSELS)
     with naming(f"test case {case.name}"):
-        found = analyse(ct, masks, model, choose_device(device), checked=False).anatomy
+        found = analyse(ct, masks, model, choose_device(device), checked=False, with_trunks=False).anatomy
     return {"case": case.name, **evaluate(found.vessels, reference, within=found.liver).mean.as_json()}

@@ -3,24 +3,28 @@
 import os
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from hepatree.anatomy.liver_anatomy import mask_file
 from hepatree.errors import InputError, Problems, naming
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.io.archives import on_disk
-from hepatree.io.datasets import Case, DataSet, cases_in, find_cases, has_trees
+from hepatree.io.dataset_json import read_meanings
+from hepatree.io.datasets import Case, DataSet, cases_in, find_cases, has_trees, loose_volumes
 from hepatree.io.ircadb import TreeMasks
-from hepatree.io.masks import load_liver, load_vessels
+from hepatree.io.masks import load_liver, load_mask, load_vessels
 from hepatree.io.segments import SparseLabels
 from hepatree.io.volumes import ImageLike, Source, as_source, name_of, volume_stem
 from hepatree.metrics.overlap import centreline_dice, overlap
+from hepatree.metrics.rooted import wholeness
 from hepatree.metrics.surface import surface_distances
 from hepatree.progress import track
-from hepatree.structures import TREES
+from hepatree.structures import TREES, TRUNKS, VESSELS, structures_of
+from hepatree.verbs.segmentation import Segmentation
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,22 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class TreeScores(Scores):
+    rooted_recall: float
+    pieces: float
+    largest_share: float
+
+
+SomeScores = TypeVar("SomeScores", bound=Scores)
+
+
+@dataclass(frozen=True)
 class Result:
     """The scores of one case, or their means. The last three are None unless both sides have trees."""
 
     vessels: Scores
-    portal: Scores | None = None
-    hepatic: Scores | None = None
+    portal: TreeScores | None = None
+    hepatic: TreeScores | None = None
     right_tree: float | None = None  # Of the vessel voxels on both sides, the share in the same tree.
 
     def as_json(self) -> dict[str, Any]:
@@ -68,7 +82,7 @@ class Evaluation:
 
 
 def evaluate(
-    found: "ImageLike | DataSet",
+    found: "ImageLike | DataSet | Segmentation",
     reference: "ImageLike | DataSet",
     *,
     within: "ImageLike | DataSet | None" = None,
@@ -104,6 +118,8 @@ class _Side:
     def of(cls, given: Any) -> "_Side":
         if isinstance(given := as_source(given), Volume):
             return cls([Case("case", liver=given, vessels=given)], True)
+        if isinstance(given, Segmentation):
+            return cls([Case("case", None, given.liver, given.vessels, other_masks=given.other_masks)], True)
         if not isinstance(given, str | os.PathLike):
             return cls(find_cases(given), False)
         path = Path(given)
@@ -112,7 +128,18 @@ class _Side:
         if cases := cases_in(path):
             own = [file.parent for file in (cases[0].vessels, cases[0].liver) if isinstance(file, Path)]
             return cls(cases, path in own or (len(cases) == 1 and isinstance(cases[0].vessels, TreeMasks)))
-        return cls([Case(volume_stem(path) or path.name, liver=path, vessels=path)], True)
+        files = loose_volumes(path) or {volume_stem(path) or path.name: path}
+        return cls([cls._file_as_case(*each) for each in files.items()], len(files) == 1)
+
+    @staticmethod
+    def _file_as_case(name: str, path: Path) -> Case:
+        """The vessels of a result come with its trunks. A label file of MSD or nnU-Net comes with its meanings."""
+        trunks, names = path.with_name(mask_file(TRUNKS)), path.absolute().parent.parent / "dataset.json"
+        others = {TRUNKS: trunks} if path.name == mask_file(VESSELS) and trunks.exists() else {}
+        meanings = (
+            read_meanings(names) if path.absolute().parent.name in ("labelsTr", "labelsTs") and names.exists() else None
+        )
+        return Case(name, None, path, path, meanings, others)
 
     def partner(self, reference: Case, what: str) -> Case:
         for case in self.cases:
@@ -144,7 +171,15 @@ def _score_case(found_case: Case, reference_case: Case, region: Source | None, p
     vessels = _score(ours > 0, theirs > 0, grid)
     if not per_tree:
         return Result(vessels)
-    portal, hepatic = (_score(ours == label, theirs == label, grid) for label in TREES.values())
+    trunks = load_mask(TRUNKS, found_case.masks[TRUNKS], found.grid) if TRUNKS in found_case.masks else None
+
+    def tree_scores(name: str, label: int) -> TreeScores:
+        labels = [each.label for each in structures_of(TRUNKS) if each.continues == name]
+        own_trunks = trunks and Volume(np.isin(trunks.data, labels), found.grid)
+        whole = wholeness(Volume(found.data == label, found.grid), own_trunks, Volume(theirs == label, grid))
+        return TreeScores(**asdict(_score(ours == label, theirs == label, grid)), **whole._asdict())
+
+    portal, hepatic = (tree_scores(*each) for each in TREES.items())
     shared = (ours > 0) & (theirs > 0)
     return Result(vessels, portal, hepatic, float((ours == theirs)[shared].mean()) if shared.any() else vessels.dice)
 
@@ -155,5 +190,5 @@ def _score(found: Array, reference: Array, grid: Grid) -> Scores:
     )
 
 
-def _mean(scores: list[Scores]) -> Scores:
-    return Scores(*np.mean([astuple(each) for each in scores], axis=0).tolist())
+def _mean(scores: list[SomeScores]) -> SomeScores:
+    return type(scores[0])(*np.mean([astuple(each) for each in scores], axis=0).tolist())

@@ -15,6 +15,7 @@ from hepatree.errors import InputError, naming
 from hepatree.export.slicer import SLICER_FILE
 from hepatree.geometry.volume import Volume
 from hepatree.inference.analysis import analyse
+from hepatree.inference.series_choice import read_portal_venous
 from hepatree.io.datasets import Case, read_case
 from hepatree.io.dicom.series import DicomVolume
 from hepatree.io.files import PathLike, atomic_files, refuse_to_overwrite, write_json
@@ -154,7 +155,8 @@ def segment_one(request: Request, folder: Path | None, options: Options) -> tupl
 
 def _analysed(request: Request, options: Options) -> tuple[LiverAnatomy, Volume, dict[str, Any]]:
     case, model = request.case, options.model
-    ct, given = read_case(case, case.masks, request.series)
+    ct, series_choice = read_portal_venous(case, request.series, options.device)
+    ct, given = read_case(replace(case, ct=ct), case.masks)
     corrections = read_corrections(request.corrected, ct) if request.corrected else Corrections({}, None)
     two_trees = corrections.two_trees if VESSELS not in given else None
     with naming(name_of(case.ct or "", "the CT")):
@@ -172,6 +174,7 @@ def _analysed(request: Request, options: Options) -> tuple[LiverAnatomy, Volume,
             model_digest=model.digest if found.evidence else None,
             inputs=request.digest(model),
             unchecked=options.unchecked,
+            series_choice=series_choice,
             notes=(
                 *(f"It would have been refused, but for --unchecked: {each}." for each in found.doubts),
                 *request.notes,
@@ -192,6 +195,7 @@ def _carried_on(
             "Choose another output folder, or replace it with --force"
         )
     anatomy = LiverAnatomy.load(folder)
+    request = replace(request, series=earlier.get("scan", {}).get("series") or request.series)
     refuse_edited_slicer_file(folder, anatomy, earlier)
     missing = options.outputs - outputs_in(folder, whole=True)
     is_renamed = options.name not in (None, earlier.get("name"))

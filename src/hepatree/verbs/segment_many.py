@@ -10,14 +10,14 @@ from typing import Any
 
 from hepatree.anatomy.liver_anatomy import SUMMARY_FILE, LiverAnatomy, read_summary
 from hepatree.errors import InputError, message_for, without_paths
-from hepatree.io.datasets import Case, cases_in, find_cases
+from hepatree.io.datasets import Case, cases_in, find_cases, loose_volumes
 from hepatree.io.files import PathLike, refuse_to_overwrite
 from hepatree.io.volumes import IMAGE_SUFFIXES, Series, name_of, volume_stem
 from hepatree.nets.device import choose_device
 from hepatree.nets.model import Model, vessel_model
 from hepatree.report.measurements_csv import MEASUREMENTS_FILE, is_ours, write_measurements
 from hepatree.report.text import Outcome
-from hepatree.structures import LIVER
+from hepatree.structures import VESSELS
 from hepatree.team import Team
 from hepatree.verbs.result_files import outputs_for
 from hepatree.verbs.segment import Options, Request, State, segment_one
@@ -81,7 +81,7 @@ def _request(case: Case, series: Series, from_: PathLike | None, labelled: Mappi
     if case.ct is None:
         raise InputError(f"case {case.name} has no CT")
     if from_ is None:
-        notes = (_LABELS_NOT_USED,) if case.masks.keys() - {LIVER} else ()
+        notes = (_LABELS_NOT_USED,) if VESSELS in case.masks else ()
         return Request(Case(case.name, case.ct, case.liver), series, notes=notes)
     if (Path(from_) / case.name / SUMMARY_FILE).exists():
         return Request(Case(case.name, case.ct), series, Path(from_) / case.name)
@@ -110,6 +110,10 @@ def is_data_set(path: Path) -> bool:
 def _cases_with_scans(path: Path) -> list[Case]:
     """An export may have a mask in it, or a folder that happens to be named ct. That makes it no data set."""
     cases = cases_in(path)
+    loose = loose_volumes(path / "imagesTs" if cases else path)
+    if clashes := loose.keys() & {case.name for case in cases}:
+        raise InputError(f"{path}: the case {min(clashes)} is in both imagesTr and imagesTs")
+    cases += [Case(name, ct) for name, ct in loose.items()]
     ct = cases[0].ct if len(cases) == 1 and not (cases[0].liver or cases[0].vessels) else None
     if isinstance(ct, Path) and ct.absolute().parent == path.absolute() and not volume_stem(ct, IMAGE_SUFFIXES):
         return []

@@ -18,7 +18,7 @@ from hepatree.io.volumes import as_source
 from hepatree.planning.summary import Provenance, summarise
 from hepatree.report.picture import draw_preview
 from hepatree.report.text import summary_lines
-from hepatree.structures import LIVER, VESSELS
+from hepatree.structures import LIVER, TRUNKS, VESSELS
 from hepatree.verbs.corrections import scan_digest
 
 
@@ -40,6 +40,11 @@ class Segmentation:
         # Without the DICOM headers, which name the patient.
         scan = Volume(scan.data, scan.grid) if isinstance(scan, Volume) else scan
         return cls(anatomy.vessels, anatomy.liver, others, scan, anatomy, anatomy.digests, summary)
+
+    @property
+    def trunks(self) -> Volume | None:
+        """A model that does not tell the trees apart gives none."""
+        return self.other_masks.get(TRUNKS)
 
     @property
     def summary(self) -> dict[str, Any]:

@@ -1,15 +1,11 @@
 """Training a model from clean labels and, if there are any, noisy ones."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import FileLock, Timeout
 
 from hepatree import __version__
 from hepatree.errors import InputError, Problems
@@ -36,8 +32,7 @@ from hepatree.prepare.intake import CasePreparer
 from hepatree.progress import notify
 from hepatree.report.curves import draw_curves
 from hepatree.team import Team
-
-_SCRATCH = ".hepatree-scratch"
+from hepatree.verbs.scratch import scratch_of
 
 
 def train(
@@ -82,7 +77,7 @@ def train(
         notify(f"The method {settings.method} has no use for --{role}, so those cases are not read.", quiet)
     first = None if checkpoint else plan.starting_model(start or settings.start)
 
-    with _scratch_of(run, team) as scratch, torch.random.fork_rng([where] if where.type == "cuda" else []):
+    with scratch_of(run, team) as scratch, torch.random.fork_rng([where] if where.type == "cuda" else []):
         intake = CasePreparer(
             plan.preset.framing, plan.preset.two_trees, Path(cache or scratch), partial(find_liver, device=where)
         )
@@ -98,7 +93,9 @@ def train(
         trainer = Trainer(
             plan.method, plan.preset, pools, classes, settings.seed, where, first, settings.start == SCRATCH
         )
-        history = checkpoint.history if checkpoint else History([term.__name__ for term in plan.method.terms])
+        history = (checkpoint.history if checkpoint else History([])).for_terms(
+            [term.__name__ for term in plan.method.terms]
+        )
         if checkpoint:
             trainer.load_state_dict(checkpoint.state)
         facts = {**asdict(settings), "cases": {role: len(digests) for role, digests in inputs.items()}}
@@ -146,28 +143,3 @@ def _prepare(plan: Plan, intake: CasePreparer, quiet: bool) -> dict[Role, list[P
     if not any(case.has_marks for case in prepared[Role.CLEAN]):
         raise InputError("every clean label is empty, so there is nothing to learn from")
     return prepared
-
-
-@contextmanager
-def _scratch_of(run: Path, team: Team) -> Iterator[Path]:
-    """A folder for copies of the scans. It goes when training ends: a run that is passed on holds no image."""
-    is_new, scratch = not run.exists(), run / _SCRATCH
-    lock = FileLock(scratch / "lock", timeout=0)
-
-    def claim() -> None:
-        scratch.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"{run}: another process is training this run") from None
-
-    team.on_leader(claim)
-    try:
-        yield scratch
-    finally:
-        if team.is_leader:
-            lock.release()
-            shutil.rmtree(scratch, ignore_errors=True)
-            if is_new:
-                with suppress(OSError):
-                    run.rmdir()

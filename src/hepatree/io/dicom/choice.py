@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,19 @@ from hepatree.io.dicom.stacks import SAME_SLICE_MM, Stack, grouped, stacks_of
 
 _PLANES = ("sagittal", "coronal", "axial")
 _MAX_LISTED = 40
+_PROJECTIONS = frozenset({"MIP", "MINIP", "MIN IP", "MAX IP", "MAXIMUM", "MINIMUM", "VRT"})
+# Those of dual-energy maps, and of other derived quantities.
+_OTHER_UNITS = r".*(G/?(ML|CM3|CC)|Z_?EFF|PCT|%)|ED|OD"
+
+
+class SeveralVolumes(InputError):
+    def __init__(self, descriptions: Mapping[str, str], one_study: bool) -> None:
+        super().__init__(descriptions, one_study)
+        self.descriptions, self.one_study = descriptions, one_study
+
+    def __str__(self) -> str:
+        count = len(self.descriptions)
+        return f"it holds {count} volumes. Keep one, or choose with --series:{_listing(self.descriptions)}"
 
 
 def choose(frames: list[Frame], series: str | None, ct_only: bool) -> tuple[str, Stack]:
@@ -21,19 +34,39 @@ def choose(frames: list[Frame], series: str | None, ct_only: bool) -> tuple[str,
     from_ct = [frame for frame in frames if frame.get("Modality", "CT") == "CT"]
     if ct_only and not from_ct:
         raise InputError(f"this is {' and '.join(sorted({str(frame.get('Modality')) for frame in frames}))}, not CT")
+    if ct_only:
+        reasons = [_why_not_plain_ct(frame) for frame in from_ct]
+        if all(reasons):
+            raise InputError(f"its images are {' and '.join(sorted(set(reasons)))}, not plain CT slices in HU")
+        from_ct = [frame for frame, reason in zip(from_ct, reasons, strict=True) if not reason]
     stacks = stacks_of(from_ct or frames)
     if not stacks:
         raise InputError("its images do not state their position, orientation and spacing")
     volumes = _numbered([stack for stack in stacks if stack.is_volume] or stacks[:1])
+    if (
+        len(by_uid := [key for key, each in volumes.items() if each.first.get("SeriesInstanceUID") == (series or "")])
+        == 1
+    ):
+        series = by_uid[0]
     if series is not None and series not in volumes:
-        raise InputError(f"it holds no volume {series}. Choose with --series from:{_listing(volumes)}")
+        raise InputError(f"it holds no volume {series}. Choose with --series from:{_listing(_descriptions(volumes))}")
     if series is None and len(volumes) > 1:
-        raise InputError(f"it holds {len(volumes)} volumes. Keep one, or choose with --series:{_listing(volumes)}")
+        studies = {tuple(map(each.first.get, ("PatientID", "StudyInstanceUID"))) for each in volumes.values()}
+        raise SeveralVolumes(_descriptions(volumes), len(studies) == 1)
     chosen = volumes[key := series or next(iter(volumes))]
     if not chosen.is_volume and len(stacks) > 1:
         raise InputError(f"it holds {len(stacks)} scouts or single slices, but no two that make a volume together")
     _check_complete(chosen, frames, stacks)
     return key, chosen
+
+
+def _why_not_plain_ct(frame: Frame) -> str:
+    if frame.get("SamplesPerPixel", 1) != 1:
+        return "colour pictures"
+    if projections := _PROJECTIONS.intersection(np.atleast_1d(frame.get("ImageType", ())).tolist()):
+        return f"projections ({min(projections)})"
+    unit = str(frame.get("RescaleType", "HU")).upper()
+    return f"in {unit}" if re.match(_OTHER_UNITS, unit) else ""
 
 
 def _check_complete(chosen: Stack, frames: list[Frame], stacks: list[Stack]) -> None:
@@ -85,12 +118,17 @@ def _numbered(stacks: list[Stack]) -> dict[str, Stack]:
     }
 
 
-def _listing(volumes: dict[str, Stack]) -> str:
+def _listing(descriptions: Mapping[str, str]) -> str:
+    lines = [f"\n  {key}: {text}" for key, text in descriptions.items()]
+    return "".join(lines[:_MAX_LISTED]) + ("\n  and more" if len(lines) > _MAX_LISTED else "")
+
+
+def _descriptions(volumes: dict[str, Stack]) -> dict[str, str]:
     folders = {key: stack.first.file.path.absolute().parent for key, stack in volumes.items()}
     common = os.path.commonpath(list(folders.values()))
     patients = list(dict.fromkeys(stack.first.get("PatientID") for stack in volumes.values()))
-    lines = []
-    for key, stack in list(volumes.items())[:_MAX_LISTED]:
+    descriptions = {}
+    for key, stack in volumes.items():
         first, heights = stack.first, stack.heights
         facts = [
             repr(str(first.header.get("SeriesDescription") or "no description")),
@@ -104,5 +142,5 @@ def _listing(volumes: dict[str, Stack]) -> str:
             facts.append(f"patient {patients.index(first.get('PatientID')) + 1} of {len(patients)}")
         if str(folders[key]) != common:
             facts.append(f"in {folders[key].relative_to(common)}")
-        lines.append(f"\n  {key}: {', '.join(facts)}")
-    return "".join(lines) + ("\n  and more" if len(volumes) > _MAX_LISTED else "")
+        descriptions[key] = ", ".join(facts)
+    return descriptions

@@ -119,7 +119,7 @@ def _plane(tags: Tags) -> tuple[Array | None, Array | None]:
     place, cosines, spacing = (
         _value(tags, keyword) for keyword in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
     )
-    if not (place and cosines and spacing):
+    if not all(values and not {"", None}.intersection(values) for values in (place, cosines, spacing)):
         return None, None
     # PixelSpacing gives the distance between rows first.
     plane = np.array([*place, *cosines], dtype=float).reshape(3, 3) * [[1], [spacing[1]], [spacing[0]]]

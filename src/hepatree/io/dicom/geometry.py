@@ -47,6 +47,8 @@ def mask_grid(stack: Stack) -> tuple[Grid, Array]:
     """The same for a segmentation, which may repeat a place for each segment and leave out the empty ones."""
     heights, gaps = stack.heights - stack.heights[0], np.diff(stack.heights)
     stated = [abs(float(stack.first.get(keyword, 0))) for keyword in ("SpacingBetweenSlices", "SliceThickness")]
+    # Slices may be thinner than they are apart, so the thickness counts only where the frames show no rhythm.
+    stated = stated[:1] if np.count_nonzero(gaps > SAME_SLICE_MM) > 1 else stated
     least = gaps[gaps > SAME_SLICE_MM].min(initial=np.inf)
     fitting = [step for step in stated if step > 0 and _are_multiples(heights, step, (heights / step).round())]
     step = next(iter(fitting), least if least < np.inf else 1.0)

@@ -52,7 +52,7 @@ def read(path: Path, series: str | None = None, want: str | None = None) -> Dico
         # They are about tags that break the standard, as real exports do, and they quote the values.
         warnings.filterwarnings("ignore", module="pydicom")
         try:
-            return _read(path, series, want)
+            return _read(path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path, series, want)
         except InputError:
             raise
         except (TypeError, ValueError) as error:

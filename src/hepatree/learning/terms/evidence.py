@@ -1,8 +1,11 @@
-"""Our own term: a noisy label is evidence, to be weighed by how well it has done in this very patch."""
+"""Our own terms: a noisy label is evidence, to be weighed by how well it has done in this very patch."""
+
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from hepatree.learning.learner import Role
 from hepatree.learning.losses import Comparison, mean
 from hepatree.learning.step import Step
 
@@ -21,6 +24,21 @@ def label_as_evidence(step: Step) -> Tensor:
         fit = Comparison(step.student(role), target, batch.inside)
         losses.append(0.5 * fit.cross_entropy() + 0.5 * fit.dice() + fit.focal())
     return mean(losses)
+
+
+def label_as_ranking(step: Step) -> Tensor:
+    """A sparse label still says which vessels are the clearest. Its case's offset takes up how sparse it is.
+
+    Each patch counts as far as the teacher agrees with what is labelled, so an empty or misplaced label counts little.
+    """
+    if Role.NOISY not in step.batches:
+        return step.batches[Role.CLEAN].image.new_zeros(())
+    fit = step.compare(step.student(Role.NOISY), Role.NOISY, with_offsets=True)
+    labelled = ((1 - fit.target[:, 0]) * fit.inside).flatten(1)
+    believed = 1 - step.judge(Role.NOISY)(Role.NOISY).probabilities[:, 0].flatten(1)
+    trust = (labelled * believed).sum(dim=1) / (labelled.sum(dim=1) + _PRIOR_VOXELS)
+    fit = replace(fit, inside=fit.inside * trust.view(-1, 1, 1, 1))
+    return 0.5 * fit.cross_entropy() + 0.5 * trust.mean() * fit.dice() + fit.focal()
 
 
 @torch.no_grad()
