@@ -59,7 +59,7 @@ def label_scan(name, ct, liver, tumours):
     logits = np.stack(
         [12 * ndimage.gaussian_filter((drawn_in_view == label).astype(np.float32), 0.8) for label in range(4)]
     )
-    found = hang_from_roots(evidence, TrunkEvidence.from_logits(torch.from_numpy(logits), view))
+    found = hang_from_roots(ct, evidence, TrunkEvidence.from_logits(torch.from_numpy(logits), view))
     labels = found[VESSELS].data + found[TRUNKS].data
     # Beyond the hilum, bowel and arteries can pass for veins, so there only what joins a root counts.
     for tree, root in (([PORTAL], PORTAL), ([HEPATIC, CAVA], CAVA)):

@@ -12,6 +12,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK
+import slicerio
 import trimesh
 from formats import assert_same, save, slices_of
 from PIL import Image
@@ -104,6 +105,7 @@ def assert_no_portal_vein_in(folder):
         "length_mm": 0,
         "branches": 0,
         "contrast_hu": None,
+        "rooted_share": None,
     }
     assert summary_in(folder)["trees"]["hepatic"]["volume_ml"] == pytest.approx(WITHOUT_PORTAL.marked_ml, abs=0.01)
     assert not (folder / "portal.stl").exists()
@@ -201,7 +203,7 @@ def test_a_data_sets_labels_are_measured_with_from_and_otherwise_mentioned(run, 
     assert "vessel labels of its own" in table_in(tmp_path / "found")["case0"]["warnings"]
     assert run("segment", data / "clean", "--from", data / "clean", "-o", tmp_path / "given", "--no-report")[0] == 0
     row = table_in(tmp_path / "given")["case0"]
-    assert (row["vessels_given"], row["warnings"], row["model"]) == ("True", "", "")
+    assert (row["vessels_given"], "labels of its own" in row["warnings"], row["model"]) == ("True", False, "")
     true = read_volume(data / "clean/case0/vessels.nii.gz")
     assert float(row["portal_volume_ml"]) == pytest.approx((true.data == 1).sum() * true.grid.voxel_ml, abs=0.01)
 
@@ -288,3 +290,12 @@ def test_a_notebook_shows_the_preview_and_a_result_can_be_pickled():
     result = pickle.loads(pickle.dumps(segment(CT, liver=LIVER, vessels=VESSELS)))
     assert Image.open(io.BytesIO(result._repr_png_())).size == (1440, 568)
     assert repr(result).startswith("Segmentation: liver 92 ml")
+
+
+@pytest.mark.usefixtures("first")
+def test_slicers_own_reader_finds_the_names_codes_and_voxels(files):
+    read = slicerio.read_segmentation(str(files["out"] / "anatomy.seg.nrrd"))
+    portal = slicerio.segment_from_name(read, "Portal vein")
+    assert portal["terminology"]["type"] == ["SCT", "32764006", "Portal vein"]
+    np.testing.assert_array_equal(read["voxels"][portal["layer"]] == portal["labelValue"], VESSELS.data == 1)
+    np.testing.assert_allclose(read["ijkToLPS"], np.diag([-1, -1, 1, 1]) @ CT.grid.affine, atol=1e-4)

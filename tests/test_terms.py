@@ -229,8 +229,14 @@ def test_a_label_that_is_independent_of_the_teacher_changes_nothing(label):
 
 
 def test_a_label_drawn_too_thick_adds_no_volume():
-    teacher = [0.99, 0.6, 0.2, 0.02, 0.01, 0.01, 0.01]
-    assert sum(revised(teacher, [1, 1, 1, 1, 0, 0, 0])) == pytest.approx(sum(teacher), abs=1e-3)
+    prior, labels = (
+        torch.stack([1 - each, each])[None].repeat_interleave(1000, dim=2)
+        for each in torch.tensor([[0.99, 0.6, 0.2, 0.02, 0.01, 0.01, 0.01], [1, 1, 1, 1, 0, 0, 0]])
+    )
+    inside = torch.ones(1, 7000)
+    target = evidence.decided(evidence.posterior(prior, labels, inside), prior, inside)[0, 1, ::1000]
+    assert target.tolist() == pytest.approx([1, 1, 0, 0, 0, 0, 0], abs=0.07)
+    assert target.sum() == pytest.approx(2, abs=1e-3)
 
 
 @pytest.mark.parametrize(("believed", "labels"), [(0.5, (1, 0)), (1e-7, (1, 0)), (0.5, (0, 0))])

@@ -92,6 +92,7 @@ class BranchGraph:
             arms.append([tip])
             while arms[-1][-1] != own[0]:
                 arms[-1].append(self.parents[arms[-1][-1]])
+        arms.sort(key=len, reverse=True)
         before = arms[1][:-1] if len(arms) > 1 else [fork for fork in [self.parents[own[0]]] if fork != NO_PARENT]
         return np.array([*before, *arms[0][::-1]])
 

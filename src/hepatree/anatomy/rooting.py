@@ -91,9 +91,16 @@ def rooted_trees(found: Candidates) -> Array:
     trees = np.where(found.roots > 0, found.roots, trees)
     for tree in against:
         _bridge(found, trees, tree, doubt + 0.1 + 0.25 * against[tree])
+    # A scrap that cannot reach its own root may be a twig of the other tree. If it is not, it goes.
+    scraps = _scraps(found, trees)
+    trees[scraps] = PORTAL + HEPATIC - trees[scraps]
+    return np.asarray(trees * ~_scraps(found, trees))
+
+
+def _scraps(found: Candidates, trees: Array) -> Array:
     pieces = found.pieces(trees)
-    is_kept = (np.bincount(pieces, found.roots) > 0) | (np.bincount(pieces) * found.grid.voxel_ml >= LOOSE_ML)
-    return np.asarray(trees * is_kept[pieces])
+    is_scrap = (np.bincount(pieces, found.roots) == 0) & (np.bincount(pieces) * found.grid.voxel_ml < LOOSE_ML)
+    return np.asarray(is_scrap[pieces] & (trees > 0))
 
 
 def _bridge(found: Candidates, trees: Array, tree: int, gap_cost: Array) -> None:

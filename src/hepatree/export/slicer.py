@@ -1,13 +1,13 @@
 """An anatomy as a 3D Slicer segmentation, with a layer for each mask."""
 
-import errno
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hepatree.anatomy.liver_anatomy import LiverAnatomy
-from hepatree.geometry.conversions import to_simpleitk
+from hepatree.geometry.grid import LPS
+from hepatree.geometry.voxels import voxels_of
 from hepatree.io.itk import segment_fields, slicer_value
 from hepatree.structures import CATEGORY, mask_names
 
@@ -19,20 +19,24 @@ _REGIONS = "Anatomic codes - DICOM master list"
 
 
 def write_slicer(anatomy: LiverAnatomy, folder: Path) -> None:
-    import SimpleITK
+    import nrrd  # type: ignore[import-untyped]
 
     whole = anatomy.liver.grid
     box = anatomy.box if np.prod(whole.shape) > _MAX_WHOLE_VOXELS else tuple(slice(0, size) for size in whole.shape)
     grid = whole.crop(box)
-    layers = {name: np.zeros(grid.shape, dtype=np.uint8, order="F") for name in mask_names()}
-    fields = {
+    layers = np.zeros((len(mask_names()), *grid.shape), dtype=np.uint8, order="F")
+    fields: dict[str, Any] = {
+        "space": "left-posterior-superior",
+        "kinds": ["list", "domain", "domain", "domain"],
+        "space directions": np.vstack([np.full(3, np.nan), grid.affine[:3, :3].T * LPS]),
+        "space origin": grid.affine[:3, 3] * LPS,
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ReferenceImageExtentOffset": " ".join(str(side.start) for side in box),
     }
     for place, structure in enumerate(anatomy.structures):
         own = anatomy.masks[structure.mask].data[box] == structure.label
-        np.putmask(layers[structure.mask].T, own.T, slicer_value(structure))
+        layers[mask_names().index(structure.mask)][tuple(voxels_of(own).T)] = slicer_value(structure)
         codes = "~".join(f"SCT^{code}^{meaning}" for code, meaning in (CATEGORY, structure.snomed))
         described = {
             "ID": structure.name,
@@ -43,10 +47,4 @@ def write_slicer(anatomy: LiverAnatomy, folder: Path) -> None:
             "Tags": f"TerminologyEntry:{_TERMINOLOGY}~{codes}~^^~{_REGIONS}~^^~^^|",
         }
         fields |= segment_fields(structure, place) | {f"Segment{place}_{key}": text for key, text in described.items()}
-    image: Any = to_simpleitk(list(layers.values()), grid)
-    for key, text in fields.items():
-        image.SetMetaData(key, text)
-    try:
-        SimpleITK.WriteImage(image, str(folder / SLICER_FILE), useCompression=True, compressionLevel=1)
-    except RuntimeError as error:
-        raise OSError(errno.EIO, f"{SLICER_FILE} could not be written. The disk may be full") from error
+    nrrd.write(str(folder / SLICER_FILE), layers, fields, compression_level=1)

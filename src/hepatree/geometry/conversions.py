@@ -68,12 +68,10 @@ def grid_of_simpleitk(image: Any) -> Grid:
     return Grid.from_lps(shape[:3], axes[:3, :3].T, image.GetOrigin()[:3], exact)
 
 
-def to_simpleitk(layers: Sequence[Array], grid: Grid) -> "SimpleITK.Image":
-    """Several layers become the components of each voxel."""
+def to_simpleitk(data: Array, grid: Grid) -> "SimpleITK.Image":
     import SimpleITK
 
-    planes = [SimpleITK.GetImageFromArray(_numeric(layer).T, isVector=False) for layer in layers]
-    image: SimpleITK.Image = planes[0] if len(planes) == 1 else SimpleITK.Compose(planes)
+    image: SimpleITK.Image = SimpleITK.GetImageFromArray(_numeric(data).T, isVector=False)
     geometry = grid.header
     if not isinstance(geometry, _ItkGeometry):
         direction = grid.affine[:3, :3] / grid.spacing_mm * LPS[:, None]

@@ -47,7 +47,7 @@ class Volume:
     def to_simpleitk(self) -> "SimpleITK.Image":
         from hepatree.geometry.conversions import to_simpleitk
 
-        return to_simpleitk([self.data], self.grid)
+        return to_simpleitk(self.data, self.grid)
 
     def crop(self, box: Box) -> "Volume":
         return Volume(self.data[box], self.grid.crop(box))

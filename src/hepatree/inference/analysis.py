@@ -62,7 +62,7 @@ def analyse(
         two_trees = bool(masks[VESSELS].data.max() == HEPATIC)
     if with_trunks and two_trees and (evidence or TRUNKS not in masks):
         trunks = TrunkEvidence.of(ct, liver, bundled_model(Target.TRUNKS), device)
-        found = hang_from_roots(evidence, trunks) if evidence else {TRUNKS: trunks_beside(masks, trunks)}
+        found = hang_from_roots(ct, evidence, trunks) if evidence else {TRUNKS: trunks_beside(masks, trunks)}
         masks = found | masks
     elif evidence:
         masks[VESSELS] = evidence.vessels.labels

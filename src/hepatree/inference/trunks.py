@@ -21,6 +21,7 @@ from hepatree.geometry.voxels import Array, bounding_box, point_index, voxels_of
 from hepatree.inference.drawing import draw_centrelines, draw_vessels
 from hepatree.inference.vessels import VesselEvidence
 from hepatree.nets.model import Model
+from hepatree.planning.density import liver_median_hu
 from hepatree.prepare.framing import HU_PER_UNIT, View
 from hepatree.prepare.trunk_framing import within_reach
 from hepatree.structures import CAVA, HEPATIC, LIVER, PORTAL, TRUNKS, VESSELS
@@ -72,7 +73,7 @@ class TrunkEvidence:
         return np.asarray(ndimage.map_coordinates(field, self.grid.to_index(places_mm).T, order=1, mode="nearest"))
 
 
-def hang_from_roots(evidence: VesselEvidence, trunks: TrunkEvidence) -> dict[str, Volume]:
+def hang_from_roots(ct: Volume, evidence: VesselEvidence, trunks: TrunkEvidence) -> dict[str, Volume]:
     """The masks of the vessels and of the trunks, on the CT's grid."""
     found, is_cava = _candidates(evidence, trunks)
     trees = rooted_trees(found)
@@ -93,6 +94,8 @@ def hang_from_roots(evidence: VesselEvidence, trunks: TrunkEvidence) -> dict[str
     labelled = tuple(voxels_of(region.data).T)
     labels = region.data[labelled]
     in_liver = (evidence.liver.data[box][labelled] > 0) & (labels != CAVA)
+    metal_hu = liver_median_hu(ct, evidence.liver.crop(evidence.box)) + _METAL_ABOVE_LIVER_HU
+    labels[in_liver & (ct.data[box][labelled] > metal_hu)] = 0
     vessels.data[box][labelled], region.data[labelled] = labels * in_liver, labels * ~in_liver
     return {VESSELS: vessels, TRUNKS: beyond}
 

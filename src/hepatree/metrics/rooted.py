@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hepatree.anatomy.branches import split_into_pieces
+from hepatree.geometry.grid import SAME_PLACE_MM
 from hepatree.geometry.skeleton import thin
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import point_index, voxels_of
@@ -33,5 +34,5 @@ def wholeness(found: Volume, trunks: Volume | None, reference: Volume) -> Wholen
     distances = point_index(found.grid.to_mm(voxels[largest])).query(centreline_mm, distance_upper_bound=2 * _NEAR_MM)[
         0
     ]
-    recall = np.mean(np.asarray(distances) <= _NEAR_MM + 1e-6)
+    recall = np.mean(np.asarray(distances) <= _NEAR_MM + SAME_PLACE_MM)
     return Wholeness(float(recall), len(pieces), int(np.count_nonzero(largest < len(own))) / len(own))

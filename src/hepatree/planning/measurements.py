@@ -24,7 +24,7 @@ class TreeMeasurements:
     length_mm: float
     branches: int
     contrast_hu: float | None  # Above the liver's median. An empty tree has none.
-    rooted_share: float | None  # Of its length. None where trunks were not looked for.
+    rooted_share: float | None  # Of its length. None if it is empty, or trunks were not looked for.
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def measure(anatomy: LiverAnatomy, ct: Volume) -> Measurements:
             round(float(steps_mm.sum()), 1),
             int(np.count_nonzero(np.bincount(tree.graph.branch_of_point, steps_mm))),
             contrast_hu([own[structure]]),
-            rooted_share if len(tree.parts) > 1 else None,
+            rooted_share if len(tree.parts) > 1 and steps_mm.any() else None,
         )
     volumes_ml = {structure: anatomy.mask_of(structure).marked_ml for structure in anatomy.structures}
     return Measurements(volumes_ml, trees, liver_hu, contrast_hu(own.values()), _cut_sides(anatomy.liver, ct))

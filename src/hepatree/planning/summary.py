@@ -8,11 +8,13 @@ from hepatree import __version__
 from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.geometry.volume import Volume
 from hepatree.io.volumes import notes_on
-from hepatree.planning.measurements import Measurements, measure
+from hepatree.planning.measurements import Measurements, TreeMeasurements, measure
 from hepatree.structures import LIVER, Structure
 
 WEAK_CONTRAST_HU = 25
 RELIABLE_ROOTED_SHARE = 0.9
+# Of the portal vein's contrast, and of its length.
+_DIM_SHARE, _SHORT_SHARE = 0.7, 0.5
 
 
 @dataclass(frozen=True)
@@ -90,15 +92,27 @@ def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str
 def _warnings(measured: Measurements) -> Iterator[str]:
     for side in measured.cut_off_at:
         yield f"The liver is cut off by the scan's edge at the {side}, so volumes and lengths are too low."
-    contrasts = {tree.name: figures.contrast_hu or 0 for tree, figures in measured.trees.items()}
+    by_name = {tree.name: figures for tree, figures in measured.trees.items()}
     for tree, figures in measured.trees.items():
-        title, is_faint = tree.title.lower(), contrasts[tree.name] < WEAK_CONTRAST_HU
-        if tree.name == "hepatic" and is_faint and contrasts["portal"] > contrasts["hepatic"]:
+        title = tree.title.lower()
+        if tree.name == "hepatic" and _have_not_filled(figures, by_name["portal"]):
             yield "The hepatic veins have not filled with contrast agent, so that tree is unreliable."
-        elif is_faint:
+        elif (figures.contrast_hu or 0) < WEAK_CONTRAST_HU:
             yield f"The {title} can hardly be told from the liver, so expect branches to be missing."
-        if figures.rooted_share is not None and figures.rooted_share < RELIABLE_ROOTED_SHARE and figures.length_mm:
-            yield f"Only {figures.rooted_share:.0%} of the {title} reaches its root, so that tree is unreliable."
+        if figures.rooted_share == 0:
+            yield f"No root was found for the {title}, so that tree is unreliable."
+        elif figures.rooted_share is not None and figures.rooted_share < RELIABLE_ROOTED_SHARE:
+            traced = f"Only {figures.rooted_share:.0%} of the {title} could be traced to the root"
+            yield f"{traced}, so that tree is unreliable."
+
+
+def _have_not_filled(hepatic: TreeMeasurements, portal: TreeMeasurements) -> bool:
+    """Early in the portal phase they are dim, and most of what is found in their place leads nowhere."""
+    own_hu, portal_hu = hepatic.contrast_hu or 0, portal.contrast_hu or 0
+    rooted_mm = hepatic.length_mm * (1 if hepatic.rooted_share is None else hepatic.rooted_share)
+    return own_hu < _DIM_SHARE * portal_hu and (
+        own_hu < WEAK_CONTRAST_HU or rooted_mm < _SHORT_SHARE * portal.length_mm
+    )
 
 
 def model_label(summary: Mapping[str, Any]) -> str:

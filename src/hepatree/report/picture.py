@@ -142,5 +142,5 @@ def _painted(parts: list[tuple[Surface, Array]], side: int) -> Image.Image:
 
 def draw_preview(ct: Volume, scene: Scene, summary: Mapping[str, Any]) -> Image.Image:
     panels = [("From the front", scene, FRONT), ("From below", scene, BELOW)]
-    caption = f"Scan {summary['scan']['digest']}. Research software, not a medical device."
-    return draw_result(ct, liver_hu_of(summary), panels, caption)
+    caption = f"Scan {summary['scan']['digest']}. " if "scan" in summary else ""
+    return draw_result(ct, liver_hu_of(summary), panels, f"{caption}Research software, not a medical device.")

@@ -3,7 +3,7 @@
 import os
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -24,7 +24,9 @@ from hepatree.metrics.rooted import wholeness
 from hepatree.metrics.surface import surface_distances
 from hepatree.progress import track
 from hepatree.structures import TREES, TRUNKS, VESSELS, structures_of
-from hepatree.verbs.segmentation import Segmentation
+
+if TYPE_CHECKING:
+    from hepatree.verbs.segmentation import Segmentation
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class _Side:
     def of(cls, given: Any) -> "_Side":
         if isinstance(given := as_source(given), Volume):
             return cls([Case("case", liver=given, vessels=given)], True)
-        if isinstance(given, Segmentation):
+        if hasattr(given, "summary"):  # A Segmentation. Importing that class would bring in torch.
             return cls([Case("case", None, given.liver, given.vessels, other_masks=given.other_masks)], True)
         if not isinstance(given, str | os.PathLike):
             return cls(find_cases(given), False)

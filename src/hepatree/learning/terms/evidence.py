@@ -11,7 +11,11 @@ from hepatree.learning.step import Step
 
 # Imagined voxels, in which the label says nothing about the truth. They outweigh a class that is hardly there.
 _PRIOR_VOXELS = 100
-_NEWTON_STEPS = 5
+_NEWTON_STEPS = 12
+# The target's log odds are multiplied by this. Soft targets would blur the student, and the teacher after it.
+_SHARPNESS = 3
+# The teacher's volume is that of its voxels above this probability.
+_VESSEL_THRESHOLD = 0.35
 _TINY = 1e-8
 
 
@@ -20,7 +24,8 @@ def label_as_evidence(step: Step) -> Tensor:
     losses = []
     for role in step.unsupervised:
         batch = step.batches[role]
-        target = posterior(step.judge(role)(role).probabilities, batch.target, batch.inside)
+        prior = step.judge(role)(role).probabilities
+        target = decided(posterior(prior, batch.target, batch.inside), prior, batch.inside)
         fit = Comparison(step.student(role), target, batch.inside)
         losses.append(0.5 * fit.cross_entropy() + 0.5 * fit.dice() + fit.focal())
     return mean(losses)
@@ -53,9 +58,17 @@ def posterior(prior: Tensor, labels: Tensor, inside: Tensor) -> Tensor:
     chance = counts.sum(dim=1, keepdim=True) / inside.sum(dim=1).clamp(min=1)[:, None, None]
     likelihood = (counts + _PRIOR_VOXELS * chance) / (counts.sum(dim=2, keepdim=True) + _PRIOR_VOXELS)
     joint = prior * (likelihood @ labels) + _TINY
-    trees = joint[:, 1:].sum(dim=1)
-    vessel = _with_volume((trees / joint[:, 0]).log(), ((1 - prior[:, 0]) * inside).sum(dim=1), inside)
-    return torch.cat([1 - vessel[:, None], joint[:, 1:] * (vessel / trees)[:, None]], dim=1).view(shape)
+    return (joint / joint.sum(dim=1, keepdim=True)).view(shape)
+
+
+@torch.no_grad()
+def decided(revised: Tensor, prior: Tensor, inside: Tensor) -> Tensor:
+    """Sharpen the revised probabilities, and give each patch the volume of vessel that the teacher sees in it."""
+    shape = revised.shape
+    revised, prior, inside = revised.flatten(2), prior.flatten(2), inside.flatten(1)
+    trees, volume = revised[:, 1:].sum(dim=1), ((prior[:, 0] < 1 - _VESSEL_THRESHOLD) * inside).sum(dim=1)
+    vessel = _with_volume(_SHARPNESS * (trees / revised[:, 0]).log(), volume, inside)
+    return torch.cat([1 - vessel[:, None], revised[:, 1:] * (vessel / trees)[:, None]], dim=1).view(shape)
 
 
 def _with_volume(log_odds: Tensor, volume: Tensor, inside: Tensor) -> Tensor:
