@@ -71,7 +71,6 @@ def test_a_family_learns_from_scratch_and_corrects_rightly(sets, phantom, tmp_pa
     assert overlap(found.data, phantom.vessels.data).dice > 0.6
     if "cl" in method:
         added, erased = corrections_of(method, tmp_path / "run", sets, tmp_path)
-        print(len(added), added.mean(), len(erased), erased.mean())
         assert len(added) > 1000
         assert added.mean() > 0.7
         assert torch.cat([added, erased]).mean() > 0.6

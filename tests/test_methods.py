@@ -6,6 +6,7 @@ import torch
 from hepatree import InputError, Model, segment, train
 from hepatree.io.datasets import find_cases
 from hepatree.learning.methods import METHODS
+from hepatree.learning.plan import new_settings
 from hepatree.learning.presets import PRESETS
 from hepatree.learning.run import Checkpoint
 from hepatree.nets.architecture import Architecture, Family
@@ -87,3 +88,10 @@ def test_auto_goes_part_of_the_way_back_to_its_starting_weights(data, tmp_path, 
     start = bundled_model(Target.VESSELS).network.encoder.stem.weight
     trained = Checkpoint.load(tmp_path).state["student/network.encoder.stem.weight"]
     assert torch.allclose(model.network.encoder.stem.weight - start, (trained - start) * share, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("asked", "cases", "steps"), [({}, 1, 500), ({}, 4, 1000), ({}, 50, 3000), ({"start": "scratch"}, 1, 3000)]
+)
+def test_auto_fine_tunes_briefly_on_a_few_cases(asked, cases, steps):
+    assert new_settings(asked, cases).steps == steps

@@ -18,6 +18,7 @@ from hepatree.export.dicom_study import (
     series_description,
     without_dicom_warnings,
 )
+from hepatree.geometry.voxels import Array, point_index
 from hepatree.io.dicom.series import DicomVolume, SourceSlice
 from hepatree.planning.summary import model_label
 from hepatree.structures import CATEGORY, Structure
@@ -32,10 +33,13 @@ def write_seg(anatomy: LiverAnatomy, ct: DicomVolume, summary: Mapping[str, Any]
 
     heights = range(*anatomy.box[2].indices(ct.grid.shape[2]))
     slices = [each for each in ct.slices if round(each.place) in heights] or ct.slices[:1]
-    masks = np.zeros((len(anatomy.structures), len(slices), *ct.grid.shape[1::-1]), dtype=np.uint8)
-    for own, structure in zip(masks, anatomy.structures, strict=True):
-        for frame, source in zip(own, slices, strict=True):
-            frame[:] = structure.label == anatomy.masks[structure.mask].data[..., round(source.place)].T
+
+    def frame_of(source: SourceSlice, structure: Structure) -> Array:
+        return np.asarray(structure.label == anatomy.masks[structure.mask].data[..., round(source.place)].T)
+
+    # highdicom gets frames of one byte, which only say whether they are empty. With the pixels of a long
+    # scan it would take gigabytes, and as long again as the whole command.
+    masks = np.array([[[[frame_of(each, one).any() for one in anatomy.structures]] * 8] for each in slices])
     with without_dicom_warnings():
         spacing = ct.grid.spacing_mm
         step = f"{1000 * ct.grid.voxel_ml / spacing[0] / spacing[1]:.7g}"
@@ -43,7 +47,7 @@ def write_seg(anatomy: LiverAnatomy, ct: DicomVolume, summary: Mapping[str, Any]
         positions = [highdicom.PlanePositionSequence("PATIENT", each.position_lps.tolist()) for each in slices]
         seg = highdicom.seg.Segmentation(
             _acceptable(ct, slices),
-            np.moveaxis(masks, 0, -1),
+            masks,
             "BINARY",
             [_described(number, each, summary) for number, each in enumerate(anatomy.structures, start=1)],
             plane_positions=positions if in_one_file else None,
@@ -64,6 +68,18 @@ def write_seg(anatomy: LiverAnatomy, ct: DicomVolume, summary: Mapping[str, Any]
         seg.SeriesDescription = series_description(summary)
         seg.ContentDescription = long_string(f"Research only. {model_label(summary)}")
         join_study(seg, ct)
+        places = point_index(np.array([each.position_lps for each in slices]))
+        frames = [
+            (
+                slices[int(places.query(list(map(float, groups.PlanePositionSequence[0].ImagePositionPatient)))[1])],
+                anatomy.structures[groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber - 1],
+            )
+            for groups in seg.PerFrameFunctionalGroupsSequence
+        ]
+        # Eight frames always end on a byte.
+        bits = (np.stack([frame_of(*frame) for frame in frames[n : n + 8]]) for n in range(0, len(frames), 8))
+        seg.Columns, seg.Rows = ct.grid.shape[:2]
+        seg.PixelData = b"".join(np.packbits(each, axis=None, bitorder="little").tobytes() for each in bits)
         seg.save_as(folder / SEG_FILE)
 
 
@@ -73,7 +89,7 @@ def _acceptable(ct: DicomVolume, slices: list[SourceSlice]) -> list[Dataset]:
     headers = [Dataset(dict(header.items())) for header in {id(each.header): each.header for each in slices}.values()]
     for header in headers:
         header.file_meta = ct.header.file_meta
-        for keyword, value in (dict.fromkeys(PATIENT_AND_STUDY, "") | uids).items():
+        for keyword, value in (dict.fromkeys(PATIENT_AND_STUDY, "") | uids | {"Rows": 1, "Columns": 8}).items():
             header.pop(keyword, None)
             setattr(header, keyword, value)
         header.setdefault("SliceThickness", None)

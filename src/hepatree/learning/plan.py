@@ -18,9 +18,11 @@ from hepatree.prepare.slice_framing import PAPER_CHANNELS, SliceFraming
 SCRATCH, BUNDLED, OTHER_MODEL = "scratch", "bundled", "model"
 # Weights that are good already should move less.
 _FINE_TUNING_RATE = 0.25
+# On a few clean cases, a long run of auto only drifts away from the bundled weights.
+_MIN_AUTO_STEPS, _AUTO_STEPS_PER_CASE = 500, 250
 
 
-def new_settings(asked: dict[str, Any]) -> Settings:
+def new_settings(asked: dict[str, Any], clean_cases: int | None = None) -> Settings:
     """Fill in the defaults, and check each setting."""
     settings = replace(Settings("auto", "fast", None, SCRATCH, 0, None, None), **asked)
     for kind, table in (("method", METHODS), ("preset", PRESETS)):
@@ -43,10 +45,13 @@ def new_settings(asked: dict[str, Any]) -> Settings:
         raise InputError(f"the preset {settings.preset} goes with the method supervised or auto")
     if "start" not in asked and settings.method == "auto" and not preset.framing.in_slices:
         settings = replace(settings, start=BUNDLED)
+    steps = preset.steps
+    if clean_cases and (settings.method, settings.preset, settings.start) == ("auto", "fast", BUNDLED):
+        steps = min(max(_AUTO_STEPS_PER_CASE * clean_cases, _MIN_AUTO_STEPS), steps)
     return replace(
         settings,
         channels=settings.channels or (SliceFraming.paper_channels if preset.framing.in_slices else None),
-        steps=None if settings.minutes else settings.steps or preset.steps,
+        steps=None if settings.minutes else settings.steps or steps,
     )
 
 

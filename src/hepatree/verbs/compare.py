@@ -17,6 +17,7 @@ from hepatree.learning.folds import Fold, cross_validation, fixed_test
 from hepatree.learning.learner import Role
 from hepatree.learning.methods import METHODS
 from hepatree.learning.plan import BUNDLED, SCRATCH, Plan, new_settings
+from hepatree.learning.run import Settings
 from hepatree.metrics.standings import Standing, standings
 from hepatree.nets.device import choose_device
 from hepatree.nets.model import Model, bundled_model, vessel_model
@@ -77,7 +78,12 @@ class _Entry:
                 raise InputError(f"the option {option!r} is none of i, p, c, {SCRATCH}, {BUNDLED} and {_CLEAN_ONLY}")
         if Plan.preset_of(new_settings(settings)).framing.target is not Target.VESSELS:
             raise InputError("compare scores vessels, and this preset finds something else")
-        return cls(name, settings, _CLEAN_ONLY in options)
+        # train would choose the length by the method, and here all get the same.
+        return cls(name, settings | {"steps": new_settings(settings).steps}, _CLEAN_ONLY in options)
+
+    @property
+    def resolved(self) -> Settings:
+        return new_settings({name: value for name, value in self.settings.items() if value is not None})
 
     def folder(self, fold: int, seed: int) -> Path:
         """A model that exists is scored once, and is known by its weights."""
@@ -87,7 +93,7 @@ class _Entry:
 
     def check(self, fold: Fold) -> None:
         if self.model is None:
-            self.plan(fold).starting_model(new_settings(self.settings).start)
+            self.plan(fold).starting_model(self.resolved.start)
         elif seen := [each.case.name for each in fold.test if each.scan in self.model.scans]:
             raise InputError(
                 f"the model {self.name} learned from the test case {seen[0]}, so it cannot be scored on it"
@@ -95,9 +101,7 @@ class _Entry:
 
     def plan(self, fold: Fold) -> Plan:
         roles = [Role.CLEAN] if self.clean_only else list(fold.training)
-        return Plan.of(
-            new_settings(self.settings), {role: [each.case for each in fold.training[role]] for role in roles}
-        )
+        return Plan.of(self.resolved, {role: [each.case for each in fold.training[role]] for role in roles})
 
 
 def compare(

@@ -66,7 +66,9 @@ def train(
         asked["start"] = str(start) if start in (SCRATCH, BUNDLED) else OTHER_MODEL
     asked = {name: value for name, value in asked.items() if value is not None}
     checkpoint = Checkpoint.load(run) if resume else None
-    settings = resumed_settings(checkpoint.settings, asked) if checkpoint else new_settings(asked)
+    settings = (
+        resumed_settings(checkpoint.settings, asked) if checkpoint else new_settings(asked, len(find_cases(clean)))
+    )
     if not resume:
         if (run / CHECKPOINT_FILE).exists():
             raise InputError(f"{run} holds a run already. Go on with --resume, or choose another output folder")
