@@ -44,8 +44,7 @@ def accuracy(case, whole, model):
         "Largest piece": (scores.portal.largest_share + scores.hepatic.largest_share) / 2,
         "Portal outside": (veins[trunk] == PORTAL).mean(),
         "Dice": scores.vessels.dice,
-        # The reference counts the vena cava as a hepatic vein, wherever its liver takes that in.
-        "Dice in its liver": overlap(veins * liver, hepatree.read_volume(case.vessels).data).dice,
+        "Dice in its liver": overlap(alone.vessels.data * liver, hepatree.read_volume(case.vessels).data).dice,
         "Dice, liver given": hepatree.evaluate(given_liver, case.vessels).mean.vessels.dice,
         "Liver Dice": np.nan,
     }

@@ -53,6 +53,7 @@ def test_one_ct_is_written_straight_into_the_folder(run, data, tmp_path):
         "preview.png",
         "report.html",
         "summary.json",
+        "trunks.nii.gz",
         "vessels.nii.gz",
     ]
 

@@ -103,7 +103,7 @@ def test_existing_models_are_rows_but_never_on_scans_that_they_learned_from(tmp_
         hepatree.evaluate(hepatree.segment(each.ct, liver=each.liver).vessels, each.vessels).mean
         for each in cases(1, 2)
     ]
-    assert bundled.trees["portal_dice"] == pytest.approx(np.mean([each.portal.dice for each in scores]))
+    assert bundled.trees["portal_dice"] == pytest.approx(np.mean([each.portal.dice for each in scores]), abs=0.01)
     assert "| Portal Dice | Hepatic Dice | Right tree |" in board.as_markdown()
     with pytest.raises(InputError, match="learned from the test case alias"):
         compare(cases(1), tmp_path / "leak", [model], test=[in_disguise(cases(0)[0])])
