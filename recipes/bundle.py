@@ -1,8 +1,16 @@
 """What the recipes share."""
 
+import argparse
 from pathlib import Path
 
 MODELS = Path(__file__).resolve().parents[1] / "src/hepatree/models"
+
+
+def arguments(description, *names):
+    parser = argparse.ArgumentParser(description=description)
+    for name in names:
+        parser.add_argument(name, type=Path)
+    return vars(parser.parse_args()).values()
 
 
 def bundle(model, name):

@@ -1,13 +1,11 @@
-"""Rebuild the liver finder: python recipes/liver.py SCANS WORK
+"""Rebuild the liver finder: python recipes/liver.py SCANS SHAPES WORK
 
-SCANS holds whole LiTS scans, as <case>/ct.nii.gz and liver.nii.gz. WORK takes the training data and the run.
+SCANS holds whole LiTS scans, as <case>/ct.nii.gz and liver.nii.gz. SHAPES is a data set of liver masks, into which
+they are bent. WORK takes the training data and the run, which starts from the bundled finder.
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
-from bundle import bundle
+from bundle import arguments, bundle
 from liver_variants import vary
 
 from hepatree import write_volume
@@ -20,25 +18,21 @@ VARIANTS = 14
 STEPS = 4000
 
 
-def make_variants(scans, out):
+def make_variants(scans, shapes, out):
     for number, case in enumerate(find_cases(scans)):
         ct = load_ct(case.ct)
         liver = load_liver(case.liver, ct.grid)
         for variant in range(VARIANTS):
-            folder = out / f"{case.name}_{variant:02}"
+            folder, rng = out / f"{case.name}_{variant:02}", np.random.default_rng([7, number, variant])
             if not (folder / "liver.nii.gz").exists():
-                pair = vary(ct, liver, np.random.default_rng([number, variant])) if variant else (ct, liver)
+                shape = load_liver(shapes[rng.integers(len(shapes))].liver)
+                pair = vary(ct, liver, shape, rng) if variant else (ct, liver)
                 for name, volume in zip(("ct", "liver"), pair, strict=True):
                     write_volume(volume, folder / f"{name}.nii.gz")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scans", type=Path)
-    parser.add_argument("work", type=Path)
-    given = parser.parse_args()
-    make_variants(given.scans, given.work / "variants")
-    model = train_or_resume(
-        given.work / "variants", given.work / "run", preset="liver", method="supervised", steps=STEPS
-    )
-    bundle(model, "liver-1")
+    scans, shapes, work = arguments(__doc__, "scans", "shapes", "work")
+    make_variants(scans, find_cases(shapes), work / "liver_cases")
+    settings = {"preset": "liver", "method": "supervised", "start": "bundled", "steps": STEPS, "cache": work / "cache"}
+    bundle(train_or_resume(work / "liver_cases", work / "liver", **settings), "liver-2")

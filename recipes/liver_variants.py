@@ -2,6 +2,8 @@
 
 import numpy as np
 import torch
+from painted_lesions import carcinoma, draw_look, lobulated
+from registration import matching_places, refined
 from scipy import ndimage
 
 from hepatree import Grid, Volume
@@ -13,19 +15,56 @@ from hepatree.phantom.lesions import draw_kind, paint_lesion
 SPACING_MM = 3.0
 
 
-def vary(ct, liver, rng):
-    grid = Grid.around(ct.grid.corners_mm, SPACING_MM)
+def vary(ct, liver, shape, rng):
+    """`shape` is the mask of another patient's liver."""
+    near = bounding_box(liver.data, np.rint(rng.uniform(110, 190) / liver.grid.spacing_mm).astype(int))
+    grid = Grid.around(ct.grid.crop(near).corners_mm, SPACING_MM)
     hu, share = resample(ct, grid).copy(), resample(liver, grid).copy()
+    hu, share = reshape(hu, share, grid, shape) if rng.random() < 0.6 else warp(hu, share, grid, rng)
     change_enhancement(hu, share, grid, rng)
+    if rng.random() < 0.3:
+        hu, share = add_huge_tumour(hu, share, grid, rng)
     add_lesions(hu, share, grid, rng)
     for _ in range(rng.choice([0, 0, 1, 1, 2])):
         hu, share = add_mass(hu, share, grid, rng)
-    hu, share = warp(hu, share, grid, rng)
     ct, liver = Volume(hu, grid), Volume(share, grid)
     box = field_of_view(share > 0.5, rng)
     ct, liver = ct.crop(box), liver.crop(box)
     slices = Grid.around(ct.grid.corners_mm, (SPACING_MM, SPACING_MM, rng.choice([3, 3, 3, 4, 5, 7])))
     return Volume(resample(ct, slices).astype(np.int16), slices), Volume(resample(liver, slices) > 0.5, slices)
+
+
+def reshape(hu, share, grid, shape):
+    """Bend the whole scan until its liver has about that shape. Real left lobes vary more than a random warp does."""
+    coarse = Grid.around(grid.corners_mm, 3 * SPACING_MM)
+    shape = shape.moved(grid.to_mm(moments(share > 0.5)[0]) - shape.grid.to_mm(moments(shape.data)[0]))
+    masks = resample(shape, coarse, fill=0), resample(Volume(share, grid), coarse)
+    fixed, moving = (
+        torch.from_numpy(np.stack([ndimage.gaussian_filter(mask, blur) for blur in (0.6, 2.5)])) for mask in masks
+    )
+    places = matching_places(fixed, moving, voxel_indices(coarse.shape), stiffness=0.06, steps=50)
+    return moved(grid.to_index(refined(coarse.to_mm(places), coarse, grid)), hu, share)
+
+
+def add_huge_tumour(hu, share, grid, rng):
+    """It makes the liver bulge, and presses on its neighbours."""
+    places, liver_hu = voxels_of(ndimage.minimum_filter(share > 0.5, 3)), np.median(hu[share > 0.5])
+    centre, radius_mm = places[rng.integers(len(places))], rng.uniform(35, 80)
+    hu, share = pushed_aside(centre, 0.85 * radius_mm, hu, share)
+    box, depth = lobulated(grid, grid.to_mm(centre), radius_mm, rng)
+    kind, contrast_hu = draw_look(rng)
+    above, _ = (carcinoma if rng.random() < 0.6 else kind)(grid.crop(box), depth, contrast_hu, liver_hu, rng)
+    lesion_hu = liver_hu + above + rng.normal(0, 3, depth.shape)
+    hu[box] += cover(depth, SPACING_MM) * share[box] * (lesion_hu - hu[box])
+    return hu, share
+
+
+def pushed_aside(centre, radius_mm, *volumes):
+    """Make room for a ball, so that each shell around it keeps its volume."""
+    offsets = voxel_indices(volumes[0].shape).numpy() - centre.astype(np.float32)
+    distance = np.linalg.norm(offsets, axis=-1, keepdims=True) + 1e-3
+    source = centre + offsets / distance * np.cbrt(np.maximum(distance**3 - (radius_mm / SPACING_MM) ** 3, 0))
+    return moved(source, *volumes)
 
 
 def change_enhancement(hu, share, grid, rng):
@@ -62,12 +101,7 @@ def add_mass(hu, share, grid, rng):
     centre = candidates[((candidates - middle) / spread @ (1, 0.4, 1)).argsort()[rng.integers(3)]]
     radius_mm = rng.uniform(20, 45 if on_liver else 60)
     box, depth = lump(grid, grid.to_mm(centre), radius_mm, rng)
-
-    offsets = voxel_indices(grid.shape).numpy() - centre.astype(np.float32)
-    distance = np.linalg.norm(offsets, axis=-1, keepdims=True) + 1e-3
-    # Each shell around the mass keeps its volume.
-    source = centre + offsets / distance * np.cbrt(np.maximum(distance**3 - (radius_mm / SPACING_MM) ** 3, 0))
-    hu, share = moved(source, hu, share)
+    hu, share = pushed_aside(centre, radius_mm, hu, share)
     texture = smooth_noise(grid.crop(box), rng.uniform(6, 25), rng)
     if on_liver:
         mass_hu = liver_hu + rng.uniform(-15, 35) + rng.uniform(2, 8) * texture

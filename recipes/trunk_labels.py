@@ -33,7 +33,7 @@ GRID_MM = 1.25
 HILUM_MM = 22
 
 
-def label_scan(name, ct, liver, tumours):
+def label_scan(name, ct, liver, tumours, model=None):
     """The CT, the liver and the labels 1 to 3, on one isotropic grid."""
     grid = Grid.around(liver.grid.crop(bounding_box(liver.data)).corners_mm, GRID_MM, margin_mm=26)
     scanned = np.isfinite(resample(ct, grid, fill=np.nan))
@@ -47,7 +47,7 @@ def label_scan(name, ct, liver, tumours):
     # With the hilum closed over, the vessel model also follows the branches outside the liver.
     reach = 2 * round(HILUM_MM / GRID_MM / 2) + 1
     closed = Volume(ndimage.grey_closing(liver.data, reach, mode="constant") | liver.data, grid)
-    evidence = VesselEvidence.of(ct, closed, bundled_model(Target.VESSELS), torch.device("cpu"))
+    evidence = VesselEvidence.of(ct, closed, model or bundled_model(Target.VESSELS), torch.device("cpu"))
     places = evidence.view.grid.to_mm(evidence.voxels)
     if tumours is not None:
         in_tumour = ndimage.binary_erosion(tumours.labels_on(grid).data)[grid.nearest_voxels(places)]

@@ -1,4 +1,4 @@
-"""Portal and hepatic vein trees from liver CT. Research software, not a medical device."""
+"""Liver anatomy from CT: veins, segments, lesions and plans. Research software, not a medical device."""
 
 import os
 from importlib import import_module
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from hepatree.verbs.demo import demo as demo
     from hepatree.verbs.evaluate import evaluate as evaluate
     from hepatree.verbs.phantoms import phantoms as phantoms
+    from hepatree.verbs.plan import Plan as Plan
+    from hepatree.verbs.plan import plan as plan
     from hepatree.verbs.segment import segment as segment
     from hepatree.verbs.segment_many import segment_many as segment_many
     from hepatree.verbs.segmentation import Segmentation as Segmentation
@@ -39,6 +41,7 @@ _HOMES = {
     "InputError": "errors",
     "Leaderboard": "verbs.compare",
     "Model": "nets.model",
+    "Plan": "verbs.plan",
     "Segmentation": "verbs.segmentation",
     "Volume": "geometry.volume",
     "apply": "verbs.apply",
@@ -47,6 +50,7 @@ _HOMES = {
     "demo": "verbs.demo",
     "evaluate": "verbs.evaluate",
     "phantoms": "verbs.phantoms",
+    "plan": "verbs.plan",
     "read_volume": "io.volumes",
     "segment": "verbs.segment",
     "segment_many": "verbs.segment_many",

@@ -16,7 +16,7 @@ from hepatree.report.text import Outcome, batch_table, score_table, summary_line
 from hepatree.team import Team
 
 app = typer.Typer(
-    help="Portal and hepatic vein trees from liver CT. Research software, not a medical device.",
+    help="Liver anatomy from CT: veins, segments, lesions and plans. Research software, not a medical device.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -30,6 +30,7 @@ Noisy = Annotated[Path | None, Option(metavar="DIR", help="A data set whose labe
 Unlabelled = Annotated[Path | None, Option(metavar="DIR", help="A data set of scans alone.")]
 Steps = Annotated[int | None, Option(metavar="N", help="Train for N steps.  [default: the preset's]")]
 Minutes = Annotated[float | None, Option(metavar="M", help="Train for M minutes instead.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N.  [default: cuda if there is one]")]
 
 
@@ -56,11 +57,20 @@ def segment(
     out: Out,
     liver: Annotated[Path | None, Option(metavar="MASK", help="The CT's liver mask.  [default: find it]")] = None,
     vessels: Annotated[Path | None, Option(metavar="MASK", help="Its vessel labels.  [default: find them]")] = None,
+    tumours: Annotated[Path | None, Option(metavar="MASK", help="Its lesions.  [default: find them]")] = None,
+    segments: Annotated[
+        Path | None, Option(metavar="MASK", help="Its Couinaud segments.  [default: find them]")
+    ] = None,
+    tumour_at: Annotated[
+        list[str] | None, Option(metavar="R,A,S", help="Also outline the lesion around this point, in millimetres.")
+    ] = None,
     from_: Annotated[
         Path | None,
         Option("--from", metavar="RESULT", help="Take all masks from a result's folder, a .seg.nrrd or a SEG."),
     ] = None,
-    model: Annotated[Path | None, Option(metavar="RUN", help="A run of train.  [default: the bundled model]")] = None,
+    model: Annotated[
+        list[Path] | None, Option(metavar="RUN", help="A run of train, in place of that bundled model.")
+    ] = None,
     series: Annotated[
         list[str] | None, Option(metavar="[CASE=]N", help="The volume to take from a DICOM export, or from one case's.")
     ] = None,
@@ -75,21 +85,24 @@ def segment(
     unchecked: Annotated[bool, Option("--unchecked", help="Go on where a check of plausibility refuses.")] = False,
     device: Device = None,
 ) -> None:
-    """Find the liver and both vessel trees in CT scans, or measure corrected masks."""
+    """Find the liver, its veins, lesions and segments in CT scans, or measure corrected masks."""
     from hepatree.verbs.segment_many import is_data_set
 
     team, choices = Team.join(), _series_by_case(series or [])
     options: dict[str, Any] = {"from_": from_, "model": model, "name": name, "also": also or (), "device": device}
     options |= {"report": not no_report, "force": force, "unchecked": unchecked}
+    masks = {"liver": liver, "vessels": vessels, "tumours": tumours, "segments": segments}
     if len(scans) == 1 and not is_data_set(scans[0]):
         if len(choices) > 1:
             raise InputError("one CT takes one --series")
-        options |= {"liver": liver, "vessels": vessels, "series": next(iter(choices.values()), None)}
+        options |= {**masks, "tumour_at": tumour_at or (), "series": next(iter(choices.values()), None)}
         _show(summary_lines(str(out), team.on_leader(lambda: hepatree.segment(scans[0], out, **options).summary)))
         return
-    if liver is not None or vessels is not None:
+    if tumour_at:
+        raise InputError("--tumour-at goes with one CT")
+    if given := [option for option, mask in masks.items() if mask]:
         raise InputError(
-            f"--{'liver' if liver else 'vessels'} goes with one CT. In a data set, put the masks beside each "
+            f"--{given[0]} goes with one CT. In a data set, put the masks beside each "
             "ct.nii.gz, and give the set as --from too"
         )
     rows: list[Outcome] = []
@@ -113,6 +126,29 @@ def _series_by_case(choices: list[str]) -> dict[str | None, str]:
 
 
 @app.command()
+def plan(
+    result: Annotated[Path, Argument(metavar="RESULT", help="The folder that segment wrote for one scan.")],
+    remove: Annotated[
+        list[str] | None,
+        Option(
+            metavar="WHAT",
+            help="An operation such as right-hepatectomy, segments such as 4b,5, branch:N or tumour:N. Join several "
+            "with +.  [default: list the operations that take every lesion]",
+        ),
+    ] = None,
+    margin: Annotated[float, Option(metavar="MM", help="The margin around a lesion.")] = 10.0,
+    height: Annotated[float | None, Option(metavar="CM", help="With --weight, to standardise the remnant.")] = None,
+    weight: Annotated[float | None, Option(metavar="KG")] = None,
+    as_json: AsJson = False,
+    out: Annotated[Path | None, Option("--out", "-o", metavar="DIR", help="Write JSON, a mask and meshes.")] = None,
+) -> None:
+    """Say what would remain after a resection."""
+    what = "+".join(remove) if remove else None
+    planned = hepatree.plan(result, out, remove=what, margin=margin, height=height, weight=weight)
+    print(json.dumps(planned.as_json(), indent=2) if as_json else planned)
+
+
+@app.command()
 def train(
     clean: Clean,
     out: Out,
@@ -123,7 +159,8 @@ def train(
         Option(metavar="NAME", help="auto, supervised, mtcl, dc-multi-cl or one of 19 more.  [default: auto]"),
     ] = None,
     preset: Annotated[
-        str | None, Option(metavar="NAME", help="fast, paper, or liver for a liver finder.  [default: fast]")
+        str | None,
+        Option(metavar="NAME", help="fast or paper; or tumours, segments, trunks or liver.  [default: fast]"),
     ] = None,
     channels: Annotated[
         str | None, Option(metavar="i|p|c", help="For the paper preset: image, Sato map or both.  [default: c]")
@@ -233,10 +270,13 @@ def evaluate(
     within: Annotated[
         Path | None, Option(metavar="MASK", help="Score only inside this mask, or this data set's livers.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+    mask: Annotated[
+        str | None, Option(metavar="NAME", help="Score only vessels, tumours or segments.  [default: all there are]")
+    ] = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Score found vessels against reference labels."""
-    scores = hepatree.evaluate(found, reference, within=within).as_json()
+    """Score vessels, lesions and segments against reference labels."""
+    scores = hepatree.evaluate(found, reference, within=within, mask=mask).as_json()
     print(json.dumps(scores, indent=2) if as_json else score_table(scores))
 
 

@@ -1,10 +1,11 @@
 """The structures of a liver's anatomy. Readers, exports and pages all draw on this one table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 # The masks of a result. Each is a file of this name, and holds the structures that name it.
-LIVER, VESSELS, TRUNKS = "liver", "vessels", "trunks"
+LIVER, VESSELS, TRUNKS, TUMOURS, SEGMENTS = "liver", "vessels", "trunks", "tumours", "segments"
 BACKGROUND, PORTAL, HEPATIC, CAVA = 0, 1, 2, 3
+MAX_LABEL = 255
 TREES = {"portal": PORTAL, "hepatic": HEPATIC}
 
 
@@ -23,14 +24,32 @@ class Structure:
     continues: str | None = None  # The tree that it carries on, beyond what that tree's own mask holds.
     root_towards: tuple[float, float, float] | None = None  # That tree's root is its end in this direction, in RAS+.
     untold: bool = False  # It stands for all the structures of its mask, where labels do not tell them apart.
+    numbered: bool = False  # A liver has any number of them, and each has its number as its label.
+    is_region: bool = False  # It is one of the parts into which its mask divides the liver.
+    category: tuple[str, str] = ("91723000", "Anatomical Structure")  # In SNOMED CT.
 
+    def number(self, label: int) -> "Structure":
+        return replace(self, name=f"{self.name}_{label}", title=f"{self.title} {label}", label=label)
+
+
+# Each Couinaud segment's Roman numeral, SNOMED CT code and colour.
+_COUINAUD = (
+    ("I", "71133005", (176, 176, 176)),
+    ("II", "277956007", (102, 194, 165)),
+    ("III", "277957003", (166, 216, 84)),
+    ("IV", "277958008", (229, 196, 148)),
+    ("V", "277959000", (252, 141, 98)),
+    ("VI", "277960005", (188, 128, 189)),
+    ("VII", "277961009", (128, 200, 211)),
+    ("VIII", "277962002", (205, 92, 92)),
+)
 
 STRUCTURES = [
     Structure("liver", "Liver", (200, 130, 105), ("10200004", "Liver"), LIVER, 1, r"liver", is_envelope=True),
     Structure(
         "portal",
         "Portal vein",
-        (242, 115, 178),
+        (205, 45, 140),
         ("32764006", "Portal vein"),
         VESSELS,
         PORTAL,
@@ -40,7 +59,7 @@ STRUCTURES = [
     Structure(
         "hepatic",
         "Hepatic veins",
-        (64, 166, 255),
+        (105, 190, 255),
         ("8993003", "Hepatic vein"),
         VESSELS,
         HEPATIC,
@@ -61,7 +80,7 @@ STRUCTURES = [
     Structure(
         "portal_trunk",
         "Portal vein (trunk)",
-        (242, 115, 178),
+        (205, 45, 140),
         ("32764006", "Portal vein"),
         TRUNKS,
         PORTAL,
@@ -72,7 +91,7 @@ STRUCTURES = [
     Structure(
         "hepatic_trunk",
         "Hepatic veins (trunk)",
-        (64, 166, 255),
+        (105, 190, 255),
         ("8993003", "Hepatic vein"),
         TRUNKS,
         HEPATIC,
@@ -82,7 +101,7 @@ STRUCTURES = [
     Structure(
         "cava",
         "Vena cava (trunk)",
-        (70, 110, 225),
+        (90, 145, 235),
         ("64131007", "Inferior vena cava"),
         TRUNKS,
         CAVA,
@@ -90,9 +109,32 @@ STRUCTURES = [
         continues="hepatic",
         root_towards=(0, 0, 1),
     ),
+    Structure(
+        "lesion",
+        "Lesion",
+        (255, 221, 51),
+        ("52988006", "Lesion"),
+        TUMOURS,
+        1,
+        r"tumou?r|lesion|cancer|cyst|metasta|\bmass\b|neoplasm|carcinoma|\bhcc\b",
+        numbered=True,
+        category=("49755003", "Morphologically Abnormal Structure"),
+    ),
+    *(
+        Structure(
+            f"segment_{number}",
+            f"Couinaud segment {number}",
+            colour,
+            (code, f"Couinaud hepatic segment {numeral}"),
+            SEGMENTS,
+            number,
+            rf"(couinaud|liver|hepatic)( segment)? ({number}|{numeral.lower()}) ?[ab]?$|^segment {numeral.lower()}$",
+            is_envelope=True,
+            is_region=True,
+        )
+        for number, (numeral, code, colour) in enumerate(_COUINAUD, start=1)
+    ),
 ]
-# The SNOMED CT category of them all.
-CATEGORY = ("91723000", "Anatomical Structure")
 
 
 def structure_named(name: str) -> Structure:
@@ -101,6 +143,15 @@ def structure_named(name: str) -> Structure:
 
 def mask_names() -> list[str]:
     return list(dict.fromkeys(each.mask for each in STRUCTURES))
+
+
+def possible_structures() -> list[Structure]:
+    """All that a result may hold."""
+    return [
+        structure
+        for each in STRUCTURES
+        for structure in (map(each.number, range(1, MAX_LABEL + 1)) if each.numbered else [each])
+    ]
 
 
 def structures_of(mask: str, told_apart: bool = True) -> list[Structure]:

@@ -101,6 +101,42 @@ class BranchGraph:
         return _followed(np.where(self.parents == NO_PARENT, np.arange(len(self.parents)), self.parents))
 
     @cached_property
+    def spans(self) -> tuple[Array, Array]:
+        """Each point's place in a depth-first order, and the place after the last point of its subtree."""
+        parents, sizes = self.parents.tolist(), [1] * (len(self.parents) + 1)
+        for point in range(len(parents) - 1, -1, -1):
+            sizes[parents[point]] += sizes[point]
+        starts, free = [], [0] * len(sizes)
+        for point, parent in enumerate(parents):
+            starts.append(free[parent])
+            free[parent] += sizes[point]
+            free[point] = starts[-1] + 1
+        first = np.array(starts, dtype=int)
+        return first, first + np.array(sizes[:-1], dtype=int)
+
+    def subtree(self, point: int) -> Array:
+        """For each point, whether it is this one or hangs from it."""
+        starts, stops = self.spans
+        return np.asarray((starts >= starts[point]) & (starts < stops[point]))
+
+    def ancestors(self, point: int) -> Array:
+        """For each point, whether it is this one or lies on the way from it to the root."""
+        starts, stops = self.spans
+        return np.asarray((starts <= starts[point]) & (stops > starts[point]))
+
+    def subtree_sums(self, values: Array) -> Array:
+        """For each point, the sum of the values over its subtree."""
+        starts, stops = self.spans
+        totals = np.insert(np.cumsum(values[starts.argsort()], axis=0), 0, 0, axis=0)
+        return np.asarray(totals[stops] - totals[starts])
+
+    def sums_from_root(self, values: Array) -> Array:
+        """For each point, the sum of the values on the way from the root to it."""
+        starts, stops = self.spans
+        changes = np.bincount(starts, values, len(starts) + 1) - np.bincount(stops, values, len(starts) + 1)
+        return np.asarray(np.cumsum(changes)[starts])
+
+    @cached_property
     def branch_of_point(self) -> Array:
         """A branch starts at a root or just past a fork. Branches are numbered parents first."""
         return _branches(self.parents)

@@ -10,16 +10,29 @@ from typing import Any, Self
 
 import numpy as np
 
+from hepatree.anatomy.couinaud import fitted_to_liver, with_segment_4_split
+from hepatree.anatomy.lesions import covers_liver, numbered_lesions
 from hepatree.anatomy.rooted_tree import RootedTree
+from hepatree.anatomy.vein_names import Branching, Vein, name_veins
 from hepatree.errors import InputError, naming
 from hepatree.geometry.enclosure import with_contents
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
-from hepatree.geometry.voxels import Box, bounding_box
+from hepatree.geometry.voxels import Array, Box, bounding_box, label_boxes, widened
 from hepatree.io.files import write_json
 from hepatree.io.masks import load_mask
 from hepatree.io.volumes import write_volume
-from hepatree.structures import HEPATIC, LIVER, VESSELS, Structure, mask_names, structures_of
+from hepatree.structures import (
+    HEPATIC,
+    LIVER,
+    SEGMENTS,
+    TUMOURS,
+    VESSELS,
+    Structure,
+    mask_names,
+    structure_named,
+    structures_of,
+)
 
 SUMMARY_FILE = "summary.json"
 FORMAT_VERSION = 2
@@ -40,11 +53,31 @@ class LiverAnatomy:
         """Unless `two_trees` says so, vessel labels tell the trees apart if they have a hepatic vein."""
         if two_trees is None:
             two_trees = VESSELS in masks and bool(masks[VESSELS].data.max() == HEPATIC)
-        if VESSELS in masks and LIVER in masks:
-            masks = {**masks, LIVER: with_contents(masks[LIVER], masks[VESSELS].data)}
-        names = [name for name in mask_names() if name in masks]
-        structures = tuple(each for name in names for each in structures_of(name, two_trees))
-        return cls({name: masks[name] for name in names}, structures, frozenset(given))
+        masks = {name: masks[name] for name in mask_names() if name in masks}
+        if LIVER in masks:
+            if TUMOURS in masks and covers_liver(masks[TUMOURS], masks[LIVER]):
+                raise InputError("the tumour mask covers the whole liver. Give one that marks only the lesions")
+            for name in masks.keys() & {VESSELS, TUMOURS}:
+                masks[LIVER] = with_contents(masks[LIVER], masks[name].data)
+            if SEGMENTS in masks:
+                masks[SEGMENTS] = fitted_to_liver(masks[SEGMENTS], masks[LIVER])
+        if TUMOURS in masks:
+            masks[TUMOURS] = numbered_lesions(masks[TUMOURS])
+        structures = [
+            structure
+            for name, mask in masks.items()
+            for each in structures_of(name, two_trees)
+            for structure in (map(each.number, range(1, int(mask.data.max()) + 1)) if each.numbered else [each])
+        ]
+        return cls(masks, tuple(structures), frozenset(given))
+
+    def with_segments(self, segments: Volume) -> Self:
+        """They must fit the liver already."""
+        structures = (*self.structures, *structures_of(SEGMENTS))
+        divided = replace(self, masks={**self.masks, SEGMENTS: segments}, structures=structures)
+        # These take long to work out, and the segments change nothing in them.
+        vars(divided).update(box=self.box, trees=self.trees)
+        return divided
 
     @property
     def liver(self) -> Volume:
@@ -67,6 +100,11 @@ class LiverAnatomy:
         )
 
     @cached_property
+    def boxes(self) -> dict[str, dict[int, Box]]:
+        """Around each label of each mask."""
+        return {name: label_boxes(mask.data) for name, mask in self.masks.items()}
+
+    @cached_property
     def cropped(self) -> dict[str, Volume]:
         """The masks in that box, and upright, so that nothing depends on how the scan was stored."""
         return {name: mask.crop(self.box).upright() for name, mask in self.masks.items()}
@@ -74,6 +112,17 @@ class LiverAnatomy:
     def mask_of(self, structure: Structure) -> Volume:
         labels = self.cropped[structure.mask]
         return Volume(labels.data == structure.label, labels.grid)
+
+    def tight_mask_of(self, structure: Structure) -> Volume:
+        """Upright, in a box of its own."""
+        labels = self.masks[structure.mask]
+        box = self.boxes[structure.mask].get(structure.label, (slice(0, 1),) * 3)
+        part = labels.crop(widened(box, 1, labels.grid.shape)).upright()
+        return Volume(part.data == structure.label, part.grid)
+
+    @property
+    def lesions(self) -> list[Structure]:
+        return [each for each in self.structures if each.mask == TUMOURS]
 
     @cached_property
     def trees(self) -> dict[Structure, RootedTree]:
@@ -85,6 +134,52 @@ class LiverAnatomy:
 
     def trunks_of(self, tree: Structure) -> list[Structure]:
         return [each for each in self.structures if each.continues == tree.name]
+
+    @cached_property
+    def branch_numbers(self) -> dict[RootedTree, Array]:
+        """For each branch of each tree's graph, the number that users know it by. They run on from tree to tree."""
+        numbers, count = {}, 0
+        for tree in self.trees.values():
+            # A lone point has no length, and is no branch.
+            is_branch = tree.graph.branch_lengths_mm > 0
+            numbers[tree] = (count + np.cumsum(is_branch)) * is_branch
+            count += int(is_branch.sum())
+        return numbers
+
+    def vein_of_branch(self, tree: RootedTree) -> list[str]:
+        """The name of the vein that most of each branch is part of, or an empty one."""
+        branches = tree.graph.branch_of_point
+        names, most = [""] * len(sizes := np.bincount(branches)), sizes / 2
+        for name, vein in self.veins.items():
+            counts = np.bincount(branches[vein.points], minlength=len(sizes)) if vein.tree is tree else 0 * sizes
+            for branch in np.flatnonzero(counts > most).tolist():
+                names[branch] = name
+        return names
+
+    def tree_named(self, name: str) -> RootedTree | None:
+        return self.trees.get(structure_named(name))
+
+    @cached_property
+    def _named_veins(self) -> tuple[dict[str, Vein], Branching | None]:
+        portal, hepatic = self.tree_named("portal"), self.tree_named("hepatic")
+        if not (portal and hepatic and SEGMENTS in self.masks):
+            return {}, None
+        return name_veins(portal, hepatic, self.cropped[SEGMENTS])
+
+    @property
+    def veins(self) -> dict[str, Vein]:
+        """The named veins that were found."""
+        return self._named_veins[0]
+
+    @property
+    def portal_branching(self) -> Branching | None:
+        return self._named_veins[1]
+
+    @cached_property
+    def parts(self) -> Volume:
+        """The cropped segments, with 4a and 4b parted at the height of the left portal vein's outer half."""
+        left = self.veins.get("left_portal")
+        return with_segment_4_split(self.cropped[SEGMENTS], left.outer_height_mm if left else None)
 
     @cached_property
     def digests(self) -> dict[str, str]:

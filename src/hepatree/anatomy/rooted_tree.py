@@ -13,11 +13,12 @@ from hepatree.geometry.voxels import Array, point_index, voxels_of
 from hepatree.structures import Structure
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RootedTree:
     graph: BranchGraph
     parts: tuple[Structure, ...]  # The tree's own structure, and then its trunks.
     part_of_point: Array
+    voxels_mm: Array  # Of all its parts.
 
     @classmethod
     def of(cls, masks: Mapping[Structure, Volume]) -> Self:
@@ -39,9 +40,17 @@ class RootedTree:
 
         graph = BranchGraph.of(merged[first], grid, merit).without_stubs()
         part_of_voxel = np.repeat(np.arange(len(parts)), list(map(len, voxels)))[first]
+        voxels_mm = grid.to_mm(merged[first])
         if len(parts) == 1 or not len(graph.parents):
-            return cls(graph, parts, np.zeros(len(graph.parents), dtype=int))
-        return cls(graph, parts, part_of_voxel[point_index(grid.to_mm(merged[first])).query(graph.points_mm)[1]])
+            return cls(graph, parts, np.zeros(len(graph.parents), dtype=int), voxels_mm)
+        return cls(graph, parts, part_of_voxel[point_index(voxels_mm).query(graph.points_mm)[1]], voxels_mm)
+
+    @cached_property
+    def point_of_voxel(self) -> Array:
+        return self.graph.nearest_points(self.voxels_mm)
+
+    def labels_at_points(self, labels: Volume) -> Array:
+        return np.asarray(labels.data[labels.grid.nearest_voxels(self.graph.points_mm)])
 
     def within(self, part: Structure) -> BranchGraph:
         return self.graph.only(self.part_of_point == self.parts.index(part))

@@ -11,6 +11,7 @@ from hepatree.anatomy.branches import NO_PARENT
 from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.geometry.grid import LPS
 from hepatree.geometry.voxels import Array
+from hepatree.structures import SEGMENTS
 
 VTK_FILE, CSV_FILE = "centrelines.vtk", "branches.csv"
 
@@ -25,6 +26,8 @@ class _Branch:
     radius_mm: float
     structure: str  # That of most of its points: the tree, or one of its trunks.
     is_loose: bool
+    vein: str  # Empty unless it is part of a named vein.
+    segment: int  # That of most of its points, or 0.
     points: Array  # From the fork that it leaves, as rows of all the trees' points.
 
 
@@ -37,13 +40,24 @@ def write_centrelines(anatomy: LiverAnatomy, folder: Path) -> None:
         table = csv.writer(file)
         ends = [f"{end}_{axis}_mm" for end in ("start", "end") for axis in "lps"]
         table.writerow(
-            ["branch", "tree", "parent", "generation", "length_mm", "radius_mm", *ends, "structure", "loose"]
+            [
+                "branch",
+                "tree",
+                "parent",
+                "generation",
+                "length_mm",
+                "radius_mm",
+                *ends,
+                "structure",
+                "loose",
+                "vein",
+                "segment",
+            ]
         )
         for number, each in enumerate(branches, start=1):
             measures = np.round([each.length_mm, each.radius_mm, *points[each.points[[0, -1]]].flat], 2)
-            table.writerow(
-                [number, each.tree, each.parent or "", each.generation, *measures, each.structure, int(each.is_loose)]
-            )
+            names = [each.structure, int(each.is_loose), each.vein, each.segment or ""]
+            table.writerow([number, each.tree, each.parent or "", each.generation, *measures, *names])
 
     by_branch = {
         "Branch": range(1, len(branches) + 1),
@@ -51,14 +65,16 @@ def write_centrelines(anatomy: LiverAnatomy, folder: Path) -> None:
         "Tree": [each.label for each in branches],
         "Length": [each.length_mm for each in branches],
         "Loose": [int(each.is_loose) for each in branches],
+        "Segment": [each.segment for each in branches],
     }
     lines = ["# vtk DataFile Version 4.2", "hepatree centrelines, millimetres, SPACE=LPS", "ASCII", "DATASET POLYDATA"]
     lines += [f"POINTS {len(points)} float", *map(_numbers, points)]
     lines += [f"LINES {len(branches)} {sum(len(each.points) + 1 for each in branches)}"]
     lines += [" ".join(map(str, [len(each.points), *each.points])) for each in branches]
-    lines += [f"CELL_DATA {len(branches)}", f"FIELD branches {len(by_branch)}"]
+    lines += [f"CELL_DATA {len(branches)}", f"FIELD branches {len(by_branch) + 1}"]
     for name, values in by_branch.items():
         lines += [f"{name} 1 {len(branches)} {'float' if name == 'Length' else 'int'}", _numbers(values)]
+    lines += [f"Vein 1 {len(branches)} string", *(each.vein or "unnamed" for each in branches)]
     lines += [f"POINT_DATA {len(points)}", "SCALARS Radius float", "LOOKUP_TABLE default", _numbers(radii), ""]
     (folder / VTK_FILE).write_text("\n".join(lines), encoding="ascii")
 
@@ -68,19 +84,29 @@ def _numbers(values: Iterable[float]) -> str:
 
 
 def _branches(anatomy: LiverAnatomy) -> Iterator[_Branch]:
-    """Parents come first. A lone point has no length, and is no branch."""
-    count = offset = 0
+    """In the order of their numbers, in which parents come first."""
+    offset = 0
     for structure, tree in anatomy.trees.items():
-        graph = tree.graph
+        graph, numbers, veins = tree.graph, anatomy.branch_numbers[tree], anatomy.vein_of_branch(tree)
+        segments = (
+            tree.labels_at_points(anatomy.cropped[SEGMENTS]) if SEGMENTS in anatomy.masks else 0 * tree.part_of_point
+        )
         known = {NO_PARENT: (0, 0)}
-        for branch in np.flatnonzero(graph.branch_lengths_mm).tolist():
+        for branch in np.flatnonzero(numbers).tolist():
             parent, generation = known.get(graph.branch_parents.item(branch), (0, 0))
-            count += 1
-            known[branch] = count, generation + 1
-            length_mm, radius_mm = graph.branch_lengths_mm[branch], graph.branch_radii_mm[branch]
+            known[branch] = numbers.item(branch), generation + 1
             path = graph.path(branch)
-            part = tree.parts[np.bincount(tree.part_of_point[path]).argmax()]
-            is_loose = len(tree.parts) > 1 and not tree.is_rooted[path[-1]]
-            figures = (parent, generation + 1, length_mm, radius_mm)
-            yield _Branch(structure.name, structure.label, *figures, part.name, is_loose, path + offset)
+            yield _Branch(
+                structure.name,
+                structure.label,
+                parent,
+                generation + 1,
+                graph.branch_lengths_mm[branch],
+                graph.branch_radii_mm[branch],
+                tree.parts[np.bincount(tree.part_of_point[path]).argmax()].name,
+                len(tree.parts) > 1 and not tree.is_rooted[path[-1]],
+                veins[branch],
+                int(np.bincount(segments[path]).argmax()),
+                path + offset,
+            )
         offset += len(graph.parents)

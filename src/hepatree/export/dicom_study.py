@@ -56,4 +56,6 @@ def series_description(summary: Mapping[str, Any]) -> str:
 def algorithm_name(structure: Structure, summary: Mapping[str, Any]) -> str:
     if summary["masks"][structure.mask]["given"]:
         return "a mask given to hepatree"
+    if model := summary["masks"][structure.mask].get("model"):
+        return long_string(f"hepatree model {model}")
     return long_string(f"hepatree {model_label(summary)}")

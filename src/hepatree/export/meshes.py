@@ -7,7 +7,7 @@ import numpy as np
 
 from hepatree.export.scene import Scene
 from hepatree.geometry.grid import LPS
-from hepatree.geometry.surfaces import as_trimesh
+from hepatree.geometry.surfaces import Surface, as_trimesh
 from hepatree.structures import Structure
 
 GLB_FILE = "model.glb"
@@ -21,14 +21,18 @@ def stl_file(structure: Structure) -> str:
     return f"{structure.name}.stl"
 
 
+def write_stl(surface: Surface, path: Path) -> None:
+    # This change of axes is a rotation, as is that for glTF, so the faces still turn outward.
+    stl = as_trimesh(surface.vertices_mm * LPS, surface.faces).export(file_type="stl")
+    path.write_bytes(_STL_HEADER + stl[len(_STL_HEADER) :])
+
+
 def write_meshes(scene: Scene, folder: Path) -> None:
     import trimesh
 
     model: Any = trimesh.Scene()
     for structure, surface in scene.surfaces.items():
-        # Both changes of axes are rotations, so the faces still turn outward.
-        stl = trimesh.exchange.stl.export_stl(as_trimesh(surface.vertices_mm * LPS, surface.faces))
-        (folder / stl_file(structure)).write_bytes(_STL_HEADER + stl[len(_STL_HEADER) :])
+        write_stl(surface, folder / stl_file(structure))
         mesh = as_trimesh((surface.vertices_mm - scene.corners_mm.mean(axis=0)) @ _TO_GLTF.T / 1000, surface.faces)
         material = trimesh.visual.material.PBRMaterial(
             name=structure.title,

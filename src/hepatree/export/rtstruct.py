@@ -92,14 +92,14 @@ def _add_structure(
             ObservationNumber=number,
             ReferencedROINumber=number,
             RTROIIdentificationCodeSequence=[_item(CodeValue=code, CodingSchemeDesignator="SCT", CodeMeaning=meaning)],
-            RTROIInterpretedType="ORGAN",
+            RTROIInterpretedType="" if structure.numbered else "ORGAN",
             ROIInterpreter="",
         )
     )
 
 
 def _contours(anatomy: LiverAnatomy, structure: Structure, ct: DicomVolume) -> Iterator[Dataset]:
-    columns, rows, _ = anatomy.box
+    columns, rows, _ = anatomy.boxes[structure.mask].get(structure.label, (slice(0, 0),) * 3)
     steps_lps = ct.grid.affine[:3, :2].T * LPS
     for source in ct.slices:
         plane = anatomy.masks[structure.mask].data[columns, rows, round(source.place)] == structure.label

@@ -21,7 +21,7 @@ from hepatree.export.dicom_study import (
 from hepatree.geometry.voxels import Array, point_index
 from hepatree.io.dicom.series import DicomVolume, SourceSlice
 from hepatree.planning.summary import model_label
-from hepatree.structures import CATEGORY, Structure
+from hepatree.structures import Structure
 
 SEG_FILE = "vessels.dcm"
 _SERIES_NUMBER = 900
@@ -37,9 +37,15 @@ def write_seg(anatomy: LiverAnatomy, ct: DicomVolume, summary: Mapping[str, Any]
     def frame_of(source: SourceSlice, structure: Structure) -> Array:
         return np.asarray(structure.label == anatomy.masks[structure.mask].data[..., round(source.place)].T)
 
+    def planes_with(structure: Structure) -> Array:
+        held = np.zeros(ct.grid.shape[2], dtype=bool)
+        if box := anatomy.boxes[structure.mask].get(structure.label):
+            held[box[2]] = (anatomy.masks[structure.mask].data[box] == structure.label).any(axis=(0, 1))
+        return held[[round(each.place) for each in slices]]
+
     # highdicom gets frames of one byte, which only say whether they are empty. With the pixels of a long
     # scan it would take gigabytes, and as long again as the whole command.
-    masks = np.array([[[[frame_of(each, one).any() for one in anatomy.structures]] * 8] for each in slices])
+    masks = np.stack(list(map(planes_with, anatomy.structures)), axis=1)[:, None, None].repeat(8, axis=2)
     with without_dicom_warnings():
         spacing = ct.grid.spacing_mm
         step = f"{1000 * ct.grid.voxel_ml / spacing[0] / spacing[1]:.7g}"
@@ -105,7 +111,7 @@ def _described(number: int, structure: Structure, summary: Mapping[str, Any]) ->
     return seg.SegmentDescription(
         number,
         structure.title,
-        coded(*CATEGORY),
+        coded(*structure.category),
         coded(*structure.snomed),
         "SEMIAUTOMATIC" if summary["masks"][structure.mask]["given"] else "AUTOMATIC",
         AlgorithmIdentificationSequence(

@@ -7,9 +7,8 @@ import numpy as np
 
 from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.geometry.grid import LPS
-from hepatree.geometry.voxels import voxels_of
 from hepatree.io.itk import segment_fields, slicer_value
-from hepatree.structures import CATEGORY, mask_names
+from hepatree.structures import MAX_LABEL, mask_names
 
 SLICER_FILE = "anatomy.seg.nrrd"
 # A longer scan's layers are cropped to the anatomy, or they would take gigabytes of memory.
@@ -24,7 +23,14 @@ def write_slicer(anatomy: LiverAnatomy, folder: Path) -> None:
     whole = anatomy.liver.grid
     box = anatomy.box if np.prod(whole.shape) > _MAX_WHOLE_VOXELS else tuple(slice(0, size) for size in whole.shape)
     grid = whole.crop(box)
-    layers = np.zeros((len(mask_names()), *grid.shape), dtype=np.uint8, order="F")
+    kind = np.min_scalar_type(max(map(slicer_value, anatomy.structures)))
+    layers = np.zeros((len(mask_names()), *grid.shape), dtype=kind, order="F")
+    for name, mask in anatomy.masks.items():
+        values = np.zeros(MAX_LABEL + 1, dtype=kind)
+        for structure in (each for each in anatomy.structures if each.mask == name):
+            values[structure.label] = slicer_value(structure)
+        within = grid.box_around(whole.crop(anatomy.box))
+        layers[mask_names().index(name)][within] = values.take(mask.data[anatomy.box].T).T
     fields: dict[str, Any] = {
         "space": "left-posterior-superior",
         "kinds": ["list", "domain", "domain", "domain"],
@@ -35,9 +41,7 @@ def write_slicer(anatomy: LiverAnatomy, folder: Path) -> None:
         "Segmentation_ReferenceImageExtentOffset": " ".join(str(side.start) for side in box),
     }
     for place, structure in enumerate(anatomy.structures):
-        own = anatomy.masks[structure.mask].data[box] == structure.label
-        layers[mask_names().index(structure.mask)][tuple(voxels_of(own).T)] = slicer_value(structure)
-        codes = "~".join(f"SCT^{code}^{meaning}" for code, meaning in (CATEGORY, structure.snomed))
+        codes = "~".join(f"SCT^{code}^{meaning}" for code, meaning in (structure.category, structure.snomed))
         described = {
             "ID": structure.name,
             "Color": " ".join(f"{each / 255:.6g}" for each in structure.colour),

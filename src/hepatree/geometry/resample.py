@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hepatree.geometry.grid import Grid
+from hepatree.geometry.interpolation import axis_weights
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, memory_order
 
@@ -32,19 +33,12 @@ def resample(
     order = memory_order(volume.data)
     indices = [dict(axes)[axis] for axis in order]
     data = volume.data.transpose(order)
-    weights = [_weights(along, size, average) for along, size in zip(indices, data.shape, strict=True)]
+    weights = [axis_weights(along, size, average) for along, size in zip(indices, data.shape, strict=True)]
     result = apply_along_axes(data, weights, window)
     if fill is not None:
         for n, along in enumerate(indices):
             np.moveaxis(result, n, 0)[(along < -0.5) | (along > data.shape[n] - 0.5)] = fill
     return result.transpose([order.index(axis) for axis, _ in axes])
-
-
-def _weights(indices: Array, size: int, average: bool) -> Array:
-    """A row of triangle weights over the source's voxels for each target voxel."""
-    reach = max(abs(indices[1] - indices[0]), 1.0) if average and len(indices) > 1 else 1.0
-    weights = np.maximum(reach - np.abs(indices.clip(0, size - 1)[:, None] - np.arange(size)), 0)
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True), dtype=np.float32)
 
 
 def apply_along_axes(data: Array, weights: list[Array], window: Window = None) -> Array:

@@ -5,14 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, sparse
 from skimage.measure import marching_cubes
 
 from hepatree.geometry.grid import Grid
-from hepatree.geometry.resample import resample
+from hepatree.geometry.interpolation import axis_weights
 from hepatree.geometry.skeleton import OFFSETS
 from hepatree.geometry.volume import Volume
-from hepatree.geometry.voxels import Array, bounding_box
+from hepatree.geometry.voxels import Array, bounding_box, memory_order
 
 # In steps. No point is further from a sample than √3 / 2, so a tube of this radius cannot fall apart.
 _LEAST_RADIUS = 0.9
@@ -54,10 +54,8 @@ def surface_of(mask: Volume, step_mm: float, centrelines_mm: Array | None = None
     mask = Volume(
         np.pad(mask.data[box], 1), mask.grid.crop(tuple(slice(side.start - 1, side.stop + 1) for side in box))
     )
-    # In whole steps, so that a mask which has this step already is not interpolated.
-    margin_mm = step_mm * np.ceil(mask.grid.spacing_mm.max() / step_mm + 2)
-    grid = Grid.around(mask.grid.corners_mm, step_mm, margin_mm)
-    field = resample(mask, grid, fill=0)
+    mask = mask.upright()
+    field, grid = _in_steps(mask, step_mm)
     level = 0.5
     if (thickness := mask.grid.spacing_mm.max() / step_mm) > 1.5:
         field = ndimage.gaussian_filter(field, _TERRACE_BLUR * thickness, truncate=2.5)
@@ -73,6 +71,23 @@ def surface_of(mask: Volume, step_mm: float, centrelines_mm: Array | None = None
         return None
     indices, faces = marching_cubes(field, 0, gradient_direction="ascent")[:2]
     return Surface(_smoothed(grid.to_mm(indices).astype(np.float32), faces), faces)
+
+
+def _in_steps(mask: Volume, step_mm: float) -> tuple[Array, Grid]:
+    """The share of each cube of this size that the mask fills. Its rim must be empty."""
+    spacing_mm = mask.grid.spacing_mm
+    own_axes = Grid.upright(mask.grid.shape, spacing_mm)
+    # In whole steps, so that a mask which has this step already is not interpolated.
+    cubes = Grid.around(own_axes.corners_mm, step_mm, step_mm * np.ceil(spacing_mm.max() / step_mm + 2))
+    field, to_mask = mask.data, cubes.indices_in(own_axes)
+    for axis in memory_order(field):
+        indices = to_mask[axis, 3] + to_mask[axis, axis] * np.arange(cubes.shape[axis])
+        planes = np.moveaxis(field, axis, 0)
+        planes = planes.transpose(order := [0, *(1 + each for each in memory_order(planes[0]))])
+        weights = sparse.csr_array(axis_weights(indices, len(planes), average=True))
+        planes = (weights @ planes.reshape(len(planes), -1)).reshape(-1, *planes.shape[1:])
+        field = np.moveaxis(planes.transpose(np.argsort(order)), 0, axis)
+    return np.ascontiguousarray(field), Grid(cubes.shape, mask.grid.affine @ to_mask)
 
 
 def _draw_tubes(field: Array, places: Array) -> None:

@@ -47,3 +47,40 @@ def moments(mask: Array) -> tuple[Array, Array]:
 
 def point_index(points: Array) -> "KDTree":
     return KDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+def label_boxes(labels: Array) -> dict[int, Box]:
+    """The smallest box around each label that occurs."""
+    from scipy import ndimage
+
+    if not labels.any():
+        return {}
+    order, outer = memory_order(labels), bounding_box(labels)
+    part = labels[outer].view(np.uint8) if labels.dtype == bool else labels[outer]
+    boxes = {}
+    for label, sides in enumerate(ndimage.find_objects(part.transpose(order)), start=1):
+        if sides:
+            inner = [sides[order.index(axis)] for axis in range(labels.ndim)]
+            boxes[label] = tuple(slice(a.start + b.start, a.start + b.stop) for a, b in zip(outer, inner, strict=True))
+    return boxes
+
+
+def widened(box: Box, margin: ArrayLike, shape: tuple[int, ...]) -> Box:
+    extras = np.broadcast_to(margin, 3).tolist()
+    return tuple(
+        slice(max(side.start - extra, 0), min(side.stop + extra, size))
+        for side, extra, size in zip(box, extras, shape, strict=True)
+    )
+
+
+def borders(labels: Array) -> Array:
+    """The voxels that share a face with another label. What lies beyond the array is 0."""
+    border = np.zeros_like(labels, dtype=bool)
+    for axis in range(labels.ndim):
+        own, marks = np.moveaxis(labels, axis, 0), np.moveaxis(border, axis, 0)
+        differs = own[1:] != own[:-1]
+        marks[1:] |= differs
+        marks[:-1] |= differs
+        marks[0] = marks[-1] = True
+    border &= labels.astype(bool, copy=False)
+    return border

@@ -1,24 +1,30 @@
 """From a CT, and whatever masks come with it, to the liver's anatomy. segment, audit and compare all start here."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
+from hepatree.anatomy.lesions import covers_liver
 from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.errors import InputError
 from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array
 from hepatree.inference.enhancement import sign_of_no_enhancement
 from hepatree.inference.liver import find_liver
 from hepatree.inference.phase import Phase, measure_aorta_hu, phase_of
+from hepatree.inference.segments import find_segments
 from hepatree.inference.trunks import TrunkEvidence, hang_from_roots, trunks_beside
+from hepatree.inference.tumours import find_lesions, with_lesions_at
 from hepatree.inference.vessels import VesselEvidence
-from hepatree.nets.model import Model, bundled_model
+from hepatree.nets.model import Model, Models, bundled_model
 from hepatree.planning.density import vein_hu
 from hepatree.prepare.framing import Target
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.liver_checks import crop_to_liver
-from hepatree.structures import HEPATIC, LIVER, TRUNKS, VESSELS
+from hepatree.prepare.segment_framing import vein_labels
+from hepatree.structures import HEPATIC, LIVER, SEGMENTS, TRUNKS, TUMOURS, VESSELS
 
 
 @dataclass(frozen=True)
@@ -32,16 +38,17 @@ class Analysis:
 def analyse(
     ct: Volume,
     given: Mapping[str, Volume],
-    model: Model,
+    models: Models,
     device: torch.device,
     *,
     two_trees: bool | None = None,
     checked: bool = True,
-    with_trunks: bool = True,
+    vessels_only: bool = False,
+    lesions_at: Sequence[Array] = (),
 ) -> Analysis:
     """Compute the masks that are not `given`. `two_trees` says whether given vessel labels tell the trees apart.
 
-    Without trunks, the vessels are the work of `model` alone.
+    With `vessels_only` there are no trunks, lesions or segments, so the vessels are the work of one model alone.
     """
     doubts: list[str] = []
 
@@ -51,22 +58,32 @@ def analyse(
         doubts.append(reason)
 
     check_hounsfield(ct)
-    masks, evidence = dict(given), None
+    masks, evidence, model = dict(given), None, models[Target.VESSELS]
     if LIVER not in masks:
-        masks[LIVER] = find_liver(ct, device, doubt)
+        masks[LIVER] = find_liver(ct, device, doubt, models[Target.LIVER])
+        if TUMOURS in given and not covers_liver(given[TUMOURS], masks[LIVER]):
+            np.maximum(masks[LIVER].data, given[TUMOURS].data > 0, out=masks[LIVER].data)
     _, liver, liver_hu = crop_to_liver(ct, masks[LIVER])
+    if TUMOURS not in masks and not vessels_only:
+        masks[TUMOURS] = find_lesions(ct, masks[LIVER], models[Target.TUMOURS], device)
+    if lesions_at:
+        masks[TUMOURS] = with_lesions_at(lesions_at, masks[TUMOURS], ct, masks[LIVER], models[Target.TUMOURS], device)
     if VESSELS not in masks:
         evidence = VesselEvidence.of(ct, masks[LIVER], model, device)
         two_trees = evidence.two_trees
     elif two_trees is None:
         two_trees = bool(masks[VESSELS].data.max() == HEPATIC)
-    if with_trunks and two_trees and (evidence or TRUNKS not in masks):
-        trunks = TrunkEvidence.of(ct, liver, bundled_model(Target.TRUNKS), device)
-        found = hang_from_roots(ct, evidence, trunks) if evidence else {TRUNKS: trunks_beside(masks, trunks)}
-        masks = found | masks
+    if not vessels_only and two_trees and (evidence or TRUNKS not in masks):
+        trunks = TrunkEvidence.of(ct, liver, models[Target.TRUNKS], device)
+        if evidence:
+            masks = hang_from_roots(ct, evidence, trunks, masks[TUMOURS]) | masks
+        else:
+            masks[TRUNKS] = trunks_beside(masks, trunks)
     elif evidence:
         masks[VESSELS] = evidence.vessels.labels
     anatomy = LiverAnatomy.of(masks, two_trees, given)
+    if SEGMENTS not in masks and not vessels_only:
+        anatomy = anatomy.with_segments(find_segments(anatomy, models[Target.SEGMENTS], device))
 
     aorta_hu = measure_aorta_hu(ct, liver)
     graphs = [evidence.graph] if evidence else [tree.within(structure) for structure, tree in anatomy.trees.items()]
@@ -87,3 +104,10 @@ def _no_enhancement(ct: Volume, evidence: VesselEvidence, model: Model, device: 
     if sign and model is not (bundled := bundled_model(Target.VESSELS)):
         return sign_of_no_enhancement(ct, VesselEvidence.of(ct, evidence.liver, bundled, device))
     return sign
+
+
+def find_veins(ct: Volume, masks: Mapping[str, Volume], device: torch.device) -> Volume:
+    """What the segment model sees of a training case: its own veins where it has them, and otherwise those found."""
+    given = {name: mask for name, mask in masks.items() if name != SEGMENTS}
+    anatomy = analyse(ct, given, Models(), device, checked=False).anatomy
+    return vein_labels(anatomy.masks if anatomy.two_trees else {LIVER: anatomy.liver})

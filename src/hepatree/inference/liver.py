@@ -27,9 +27,11 @@ def _refuse(reason: str) -> None:
     raise InputError(reason)
 
 
-def find_liver(ct: Volume, device: torch.device, doubt: Callable[[str], None] = _refuse) -> Volume:
+def find_liver(
+    ct: Volume, device: torch.device, doubt: Callable[[str], None] = _refuse, model: Model | None = None
+) -> Volume:
     """The liver's mask on the CT's grid. A scan that shows none is refused, and `doubt` hears of an unlikely one."""
-    model = bundled_model(Target.LIVER)
+    model = model or bundled_model(Target.LIVER)
     view = model.framing.view(ct, None, model.architecture.multiple)
     log_odds, liver, confidence = _best_region(view, model, device)
     if confidence < _USUAL_CONFIDENCE:

@@ -31,6 +31,7 @@ _MIN_ROOT_ML = 0.5
 _METAL_ABOVE_LIVER_HU, _METAL_BLUR_VOXELS = 280, 2.1
 # Inside the liver, the trunk model adds a vessel only where its log odds are above this.
 _COARSE_DISCOUNT = 1.0
+_LESION_RIM_MM, _LESION_LOG_ODDS, _ENCASED_LOG_ODDS = 1.5, -2.0, 5.0
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,11 @@ class TrunkEvidence:
         return np.asarray(ndimage.map_coordinates(field, self.grid.to_index(places_mm).T, order=1, mode="nearest"))
 
 
-def hang_from_roots(ct: Volume, evidence: VesselEvidence, trunks: TrunkEvidence) -> dict[str, Volume]:
+def hang_from_roots(
+    ct: Volume, evidence: VesselEvidence, trunks: TrunkEvidence, lesions: Volume | None = None
+) -> dict[str, Volume]:
     """The masks of the vessels and of the trunks, on the CT's grid."""
-    found, is_cava = _candidates(evidence, trunks)
+    found, is_cava = _candidates(evidence, trunks, lesions)
     trees = rooted_trees(found)
     whole = evidence.liver.grid
     box = whole.box_around(found.grid)
@@ -114,7 +117,7 @@ def trunks_beside(masks: Mapping[str, Volume], trunks: TrunkEvidence) -> Volume:
     return beyond
 
 
-def _candidates(evidence: VesselEvidence, trunks: TrunkEvidence) -> tuple[Candidates, Array]:
+def _candidates(evidence: VesselEvidence, trunks: TrunkEvidence, lesions: Volume | None) -> tuple[Candidates, Array]:
     """Both models' evidence on the vessel model's grid, grown over the trunks. Also which rows are vena cava."""
     view = evidence.view
     grid = view.grid.extended_over(trunks.grid.crop(bounding_box(trunks.reach)))
@@ -135,6 +138,10 @@ def _candidates(evidence: VesselEvidence, trunks: TrunkEvidence) -> tuple[Candid
     is_cava = (coarse > 0) & (trunks.at(trunks.cava_log_odds, places_mm) > 0)
     log_odds = np.where(in_liver & ~is_cava, np.maximum(fine, coarse - _COARSE_DISCOUNT), coarse)
     log_odds[_near_metal(view, in_view, in_liver)] = -_SURE_LOGIT
+    if lesions is not None:
+        # What is bright within a lesion is its own, unless it is a wide vein of which the trunk model is sure.
+        in_lesion = _deep_in(lesions, places_mm) & (coarse < _ENCASED_LOG_ODDS)
+        log_odds[in_lesion] = np.minimum(log_odds[in_lesion], _LESION_LOG_ODDS)
     # The trunk model has a say in the tree as far as it sees the vessel.
     leaning = trunks.at(trunks.hepatic_log_odds, places_mm).clip(-_SURE_TREE_LOG_ODDS, _SURE_TREE_LOG_ODDS) * expit(
         coarse + 2
@@ -144,6 +151,14 @@ def _candidates(evidence: VesselEvidence, trunks: TrunkEvidence) -> tuple[Candid
     # A root is never relabelled, so within the liver only the clearest part of the portal vein is one.
     roots[(roots == PORTAL) & in_liver & (coarse < 4)] = 0
     return Candidates(grid, voxels, log_odds, leaning, roots), is_cava & (fine <= 0)
+
+
+def _deep_in(lesions: Volume, places_mm: Array) -> Array:
+    """A vein that only grazes a lesion's rim is not in it."""
+    deep = lesions.data[lesions.grid.nearest_voxels(places_mm)] > 0
+    for step_mm in np.vstack([np.eye(3), -np.eye(3)]) * _LESION_RIM_MM:
+        deep[deep] = lesions.data[lesions.grid.nearest_voxels(places_mm[deep] + step_mm)] > 0
+    return np.asarray(deep)
 
 
 def _near_metal(view: View, voxels: Array, in_liver: Array) -> Array:

@@ -6,14 +6,25 @@ from pathlib import Path
 
 from hepatree.errors import InputError, naming
 from hepatree.io.files import write_json
-from hepatree.io.label_names import vessel_meanings
-from hepatree.structures import BACKGROUND, HEPATIC, PORTAL
+from hepatree.io.label_names import structure_of, vessel_meanings
+from hepatree.structures import BACKGROUND, HEPATIC, LIVER, PORTAL, Structure, mask_names
 
 
 def read_meanings(path: Path) -> dict[int, int]:
     """Map each label value to 0, 1 or 2."""
     with naming(path):
         return vessel_meanings({value: [name] for value, name in _read_names(path).items()})
+
+
+def read_values(path: Path) -> dict[str, tuple[int, ...]]:
+    """The label values that make up each of our masks. The liver, if it is labelled at all, takes in its contents."""
+    with naming(path):
+        meanings = {value: structure_of([name]) for value, name in _read_names(path).items() if value}
+    known = {value: each for value, each in meanings.items() if isinstance(each, Structure)}
+    values = {mask: tuple(value for value in known if known[value].mask == mask) for mask in mask_names()}
+    if values[LIVER]:
+        values[LIVER] = tuple(value for value in known if known[value].in_liver)
+    return {mask: own for mask, own in values.items() if own}
 
 
 def write_meanings(meanings: Mapping[int, int], folder: Path) -> None:

@@ -5,18 +5,19 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from hepatree.errors import InputError, Problems, naming
+from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
 from hepatree.io import nifti
 from hepatree.io.archives import is_zip
-from hepatree.io.dataset_json import read_meanings
+from hepatree.io.dataset_json import read_meanings, read_values
 from hepatree.io.files import PathLike
 from hepatree.io.ircadb import patients_in
 from hepatree.io.masks import load_mask, load_vessels
-from hepatree.io.volumes import IMAGE_SUFFIXES, Labels, Source, as_source, load_ct, name_of, volume_stem
-from hepatree.structures import HEPATIC, LIVER, VESSELS, mask_names
+from hepatree.io.volumes import IMAGE_SUFFIXES, Labels, PickedLabels, Source, as_source, load_ct, name_of, volume_stem
+from hepatree.structures import HEPATIC, LIVER, TUMOURS, VESSELS, mask_names
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,16 @@ class Case:
 
     name: str
     ct: Source | None = None
-    liver: Source | None = None
+    liver: Source | PickedLabels | None = None
     vessels: Labels | None = None
     # From the values in `vessels` to ours, where the data set has its own.
     meanings: Mapping[int, int] | None = None
-    other_masks: Mapping[str, Source] = field(default_factory=dict)
+    other_masks: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("ct", LIVER, VESSELS):
             object.__setattr__(self, name, as_source(getattr(self, name)))
+        object.__setattr__(self, "other_masks", {name: as_source(mask) for name, mask in self.other_masks.items()})
 
     @property
     def masks(self) -> dict[str, Labels]:
@@ -78,21 +80,33 @@ def read_case(case: Case, needs: Collection[str] = ()) -> tuple[Volume, dict[str
 
     All that is wrong is raised at once.
     """
-    problems, ct, masks = Problems(), None, {}
-    subject = f"case {case.name} ({name_of(case.ct or case.vessels or case.liver or case.name, 'in memory')})"
+    problems, ct = Problems(), None
     with problems.gather():
         if case.ct is None:
-            raise InputError(f"{subject} has no CT")
+            raise InputError(f"{_subject(case)} has no CT")
         ct = load_ct(case.ct)
-    for name in mask_names():
-        with problems.gather():
-            if name in case.masks and (name in needs or name == LIVER):
-                masks[name] = load_mask(name, case.masks[name], ct.grid if ct else None, case.meanings)
-            elif name in needs:
-                raise InputError(f"{subject} has no {'vessel labels' if name == VESSELS else f'{name} mask'}")
+    with problems.gather():
+        masks = read_masks(case, [*needs, *case.masks.keys() & {LIVER}], ct.grid if ct else None)
     problems.raise_all()
     assert ct is not None
     return ct, masks
+
+
+def read_masks(case: Case, needs: Collection[str], grid: Grid | None = None) -> dict[str, Volume]:
+    """The masks named in `needs`, on `grid` or else on that of the first."""
+    problems, masks = Problems(), {}
+    for name in (name for name in mask_names() if name in needs):
+        with problems.gather():
+            if name not in case.masks:
+                raise InputError(f"{_subject(case)} has no {'vessel labels' if name == VESSELS else f'{name} mask'}")
+            masks[name] = load_mask(name, case.masks[name], grid, case.meanings)
+            grid = masks[name].grid
+    problems.raise_all()
+    return masks
+
+
+def _subject(case: Case) -> str:
+    return f"case {case.name} ({name_of(case.ct or case.vessels or case.liver or case.name, 'in memory')})"
 
 
 def loose_volumes(folder: Path) -> dict[str, Path]:
@@ -156,14 +170,23 @@ def _ircadb_cases(root: Path) -> list[Case]:
     if len({patient.name for patient in patients}) < len(patients):
         raise InputError(f"{root}: it holds two patients' folders of the same name. Remove one")
     return [
-        Case(each.name, each.ct, next(iter(each.masks.liver), None) if each.masks else None, each.masks)
+        Case(
+            each.name,
+            each.ct,
+            next(iter(each.masks.liver), None) if each.masks else None,
+            each.masks,
+            other_masks={TUMOURS: PickedLabels(each.lesions)} if each.lesions else {},
+        )
         for each in patients
     ]
 
 
 def _decathlon_cases(root: Path) -> list[Case]:
     labels, livers = _volumes_in(root / "labelsTr"), _volumes_in(root / "liversTr")
-    meanings = read_meanings(root / "dataset.json") if labels else None
+    values = read_values(root / "dataset.json") if labels else {}
+    # A set such as LiTS labels lesions and no vessels.
+    has_vessels = bool(labels) and (VESSELS in values or TUMOURS not in values)
+    meanings = read_meanings(root / "dataset.json") if has_vessels else None
     stems = _volumes_in(root / "imagesTr")
     images: dict[str, Path] = {}
     for stem, path in stems.items():
@@ -177,10 +200,13 @@ def _decathlon_cases(root: Path) -> list[Case]:
         if name in images:
             raise InputError(f"{path} and {images[name].name} are both the image of case {name}. Remove one")
         images[name] = path
-    return [
-        Case(name, images.get(name), livers.get(name), labels.get(name), meanings)
-        for name in sorted(images.keys() | labels.keys())
-    ]
+    cases = []
+    for name in sorted(images.keys() | labels.keys()):
+        picked = {mask: PickedLabels((labels[name],), values[mask]) for mask in values if name in labels}
+        liver = livers.get(name) or (None if has_vessels else picked.get(LIVER))
+        others = {TUMOURS: picked[TUMOURS]} if TUMOURS in picked else {}
+        cases.append(Case(name, images.get(name), liver, labels.get(name) if has_vessels else None, meanings, others))
+    return cases
 
 
 def _volumes_in(folder: Path, only: Sequence[str] | None = None) -> dict[str, Path]:

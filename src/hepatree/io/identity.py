@@ -7,13 +7,15 @@ from hepatree.errors import naming
 from hepatree.geometry.volume import Volume
 from hepatree.io.archives import on_disk, walk
 from hepatree.io.ircadb import TreeMasks
-from hepatree.io.volumes import Labels
+from hepatree.io.volumes import Labels, PickedLabels
 
 
 def source_identity(source: Labels | None) -> str | None:
     """What must be unchanged for work done on a volume to be used again: its path, and its files' sizes and times."""
     if source is None:
         return None
+    if isinstance(source, PickedLabels):
+        return str([source.values, *map(source_identity, source.files)])
     if isinstance(source, TreeMasks):
         return str([source_identity(path) for path in (*source.liver, *source.portal, *source.hepatic)])
     if isinstance(source, Volume) or (path := on_disk(Path(source))) is None:

@@ -9,6 +9,7 @@ from hepatree.io.archives import is_zip, walk
 
 _CT, _MASKS = "PATIENT_DICOM", "MASKS_DICOM"
 MASK_NAMES = {"liver": r"liver", "portal": r"portalvein\d*", "hepatic": r"venacava|venoussystem"}
+_LESION_NAMES = r"liver(tumors?|[ck]yste?)\d*"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Patient:
     name: str
     ct: Path | None
     masks: TreeMasks | None
+    lesions: tuple[Path, ...]
 
 
 def patients_in(root: Path) -> list[Patient]:
@@ -66,4 +68,5 @@ def _patient(folder: Path, series: dict[str, Path]) -> Patient:
         role: tuple(path for name, path in series.items() if re.fullmatch(pattern, name))
         for role, pattern in MASK_NAMES.items()
     }
-    return Patient(folder.name, ct, TreeMasks(folder / _MASKS, **masks) if series else None)
+    lesions = tuple(path for name, path in series.items() if re.fullmatch(_LESION_NAMES, name))
+    return Patient(folder.name, ct, TreeMasks(folder / _MASKS, **masks) if series else None, lesions)

@@ -15,7 +15,7 @@ from hepatree.geometry.grid import MAX_VOXELS, Grid
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.io.segments import Segments
-from hepatree.structures import LIVER, Structure, mask_names, structures_of
+from hepatree.structures import LIVER, Structure, mask_names, possible_structures, structures_of
 
 SUFFIXES = (".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd")
 _MM_PER_UNIT = {"": 1.0, "mm": 1.0, "millimeters": 1.0, "millimetres": 1.0, "cm": 10.0, "m": 1000.0, "um": 0.001}
@@ -85,7 +85,9 @@ def segment_fields(structure: Structure, place: int) -> dict[str, str]:
 
 
 def slicer_value(structure: Structure) -> int:
-    return structures.STRUCTURES.index(structure) + 1
+    """Each lesion has a value of its own, and those come after all the others."""
+    fixed = [each for each in structures.STRUCTURES if not each.numbered]
+    return fixed.index(structure) + 1 if not structure.numbered else len(fixed) + structure.label
 
 
 def _our_layers(layers: Array, grid: Grid) -> Segments:
@@ -93,11 +95,13 @@ def _our_layers(layers: Array, grid: Grid) -> Segments:
     fields: dict[str, str] = {}
     present: list[Structure] = []
     for layer, mask in zip(layers, mask_names(), strict=True):
-        own = {slicer_value(each): each for each in structures.STRUCTURES if each.mask == mask}
+        own = {slicer_value(each): each for each in possible_structures() if each.mask == mask}
         values = set(np.unique(layer[layer != 0]).tolist())
         if not values <= own.keys() or (mask == LIVER and not values):
             raise _not_one_value(len(layers))
-        present += structures_of(mask, told_apart=not any(own[value].untold for value in values))
+        listed = structures_of(mask, told_apart=not any(own[value].untold for value in values))
+        present += [each for each in listed if not each.numbered and (values or not each.is_region)]
+        present += [own[value] for value in sorted(values) if own[value].numbered]
     for place, structure in enumerate(present):
         fields |= segment_fields(structure, place)
     return _segments(layers, grid, fields, [f"Segment{place}_" for place in range(len(present))])

@@ -14,7 +14,7 @@ _KNOWN_NAMES = '"portal vein", "hepatic vein", "vessel" and, for anything else, 
 class Unlisted(Enum):
     """What is known to be none of our structures."""
 
-    IN_LIVER = "a lesion, a duct or an artery"
+    IN_LIVER = "a thrombus, a duct or an artery"
     ELSEWHERE = "background, or another organ"
 
 
@@ -22,7 +22,7 @@ _ELSEWHERE = r"background|other|aort|gall|\b(non?|not) ?(ve|liver)"
 _OTHER_VEINS = (
     r"^(?!.*portal).*\b(renal|pulmonary|splenic|mesenteric|iliac|azygos|gastric|brachiocephalic|superior vena)"
 )
-_IN_LIVER = r"tumou?r|lesion|cancer|cyst|metasta|thromb|arter|bil[ei]|duct|\bmass\b|neoplasm"
+_IN_LIVER = r"thromb|arter|bil[ei]|duct"
 _WHOLE_LIVER = r"^(whole )?liver \(?(with|without|incl\w*\.?|and|&|\+) (tumou?r|lesion)"
 _BOTH_TREES = r"portal.*\bhepatic|\bhepatic.+(and|or|&|\+) portal"
 _OTHER_ORGANS = r"parenchyma|spleen|kidney|pancreas|stomach|\bbg\b"
@@ -37,6 +37,7 @@ def structure_of(names: Sequence[str]) -> Structure | Unlisted | None:
         (f"{_ELSEWHERE}|{_OTHER_VEINS}", Unlisted.ELSEWHERE),
         (_WHOLE_LIVER, structure_named(LIVER)),
         (_IN_LIVER, Unlisted.IN_LIVER),
+        *((each.known_as, each) for each in table if each.numbered or each.is_region),
         (_BOTH_TREES, structure_named(VESSELS)),
         *((each.known_as, each) for each in sorted(table, key=lambda each: each.is_envelope) if each.known_as),
         (_OTHER_ORGANS, Unlisted.ELSEWHERE),

@@ -13,14 +13,16 @@ from hepatree.geometry.voxels import Array
 from hepatree.io.dicom.geometry import UnevenSlices
 from hepatree.io.ircadb import MASK_NAMES, TreeMasks
 from hepatree.io.segments import Segments, SparseLabels
-from hepatree.io.volumes import Labels, Source, name_of, read_content
-from hepatree.structures import HEPATIC, LIVER, PORTAL, VESSELS, structures_of
+from hepatree.io.volumes import Labels, PickedLabels, Source, name_of, read_content
+from hepatree.structures import HEPATIC, LIVER, MAX_LABEL, PORTAL, VESSELS, structures_of
 
 LABEL_TOLERANCE = 0.01
 
 
 def load_mask(name: str, source: Labels, grid: Grid | None = None, meanings: Mapping[int, int] | None = None) -> Volume:
     """One of a result's masks, on `grid` if one is given."""
+    if isinstance(source, PickedLabels):
+        return load_mask(name, _picked(source), grid)
     if name == VESSELS:
         return load_vessels(source, grid, meanings)
     assert not isinstance(source, TreeMasks)
@@ -30,15 +32,15 @@ def load_mask(name: str, source: Labels, grid: Grid | None = None, meanings: Map
     with naming(name_of(source, f"the {name} mask")):
         volume = content.mask(name) if isinstance(content, Segments) else content
         labels, top = _whole_numbers(volume.data)
-        if top > max(each.label for each in structures_of(name)):
+        if top > max(MAX_LABEL if each.numbered else each.label for each in structures_of(name)):
             known = ", ".join(f"{each.label} ({each.title.lower()})" for each in structures_of(name))
             raise InputError(f"the {name} mask may hold {known}, but this holds {_listed(labels)}")
         return _placed(labels, volume, grid)
 
 
-def load_liver(source: Source, grid: Grid | None = None) -> Volume:
+def load_liver(source: Source | PickedLabels, grid: Grid | None = None) -> Volume:
     """A mask of 0 and 1, on `grid` if one is given. Liver and tumour as 1 and 2 both count as liver."""
-    content = read_content(source, "mask")
+    content = _picked(source) if isinstance(source, PickedLabels) else read_content(source, "mask")
     with naming(name_of(source, "the liver mask")):
         volume = content.mask(LIVER) if isinstance(content, Segments) else content
         labels, top = _whole_numbers(volume.data)
@@ -79,6 +81,7 @@ def _vessel_file(source: Labels, meanings: Mapping[int, int] | None) -> Volume:
     """Segments count by their names. With `meanings`, they come in the data set's values."""
     if isinstance(source, TreeMasks):
         return _merged(source)
+    assert not isinstance(source, PickedLabels)
     content = read_content(source, "mask")
     if not isinstance(content, Segments):
         return content
@@ -106,6 +109,12 @@ def _merged(masks: TreeMasks) -> Volume:
         for path in paths:
             labels[load_vessels(path, liver.grid).data > 0] = label
     return Volume(labels * liver.data, liver.grid)
+
+
+def _picked(source: PickedLabels) -> Volume:
+    first, *others = map(load_values, source.files)
+    labels = np.maximum.reduce([first.data, *(each.matched_to(first.grid).data for each in others)])
+    return Volume((np.isin(labels, source.values) if source.values else labels > 0).view(np.uint8), first.grid)
 
 
 def _placed(labels: Array, read: Volume, grid: Grid | None) -> Volume:

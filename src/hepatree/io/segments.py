@@ -13,7 +13,7 @@ from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.io.label_names import Unlisted, structure_of, vessel_meanings
-from hepatree.structures import LIVER, VESSELS, Structure, structure_named
+from hepatree.structures import LIVER, MAX_LABEL, TUMOURS, VESSELS, Structure, structure_named
 
 _DEFAULT_NAME = r"(segment|label)?[ _]?\d*"
 
@@ -52,8 +52,27 @@ class Segments:
             return self.by_number()
         if name == LIVER:
             return self._liver()
-        labels = {number: each.label for number, each in self.structures.items() if each.mask == name}
-        return SparseLabels(self.paint(vessel_meanings(self.names) if name == VESSELS else labels), self.grid)
+        if name == VESSELS:
+            return SparseLabels(self.paint(vessel_meanings(self.names)), self.grid)
+        own = {number: each for number, each in self.structures.items() if each.mask == name}
+        if not own and name not in self.mask_names:
+            if len(self.names) == 1 and not structure_of(*self.names.values()):
+                return self.by_number()
+            listed = ", ".join(each[0] for each in self.names.values())
+            raise InputError(f"none of its segments is named as one of the {name}: {listed}")
+        labels = {
+            number: min(place, MAX_LABEL) if each.numbered else each.label
+            for place, (number, each) in enumerate(own.items(), start=1)
+        }
+        return SparseLabels(self.paint(labels), self.grid)
+
+    @property
+    def mask_names(self) -> set[str]:
+        """The masks that it holds. In a file that we wrote, having no lesion segment means that there are none."""
+        is_ours = any(
+            each.is_region and self.names[number][0] == each.title for number, each in self.structures.items()
+        )
+        return {each.mask for each in self.structures.values()} | ({TUMOURS} if is_ours else set())
 
     def _liver(self) -> SparseLabels:
         meanings = {number: structure_of(each) for number, each in self.names.items()}

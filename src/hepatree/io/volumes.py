@@ -3,6 +3,7 @@
 import shutil
 import sys
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -23,10 +24,22 @@ from hepatree.io.segments import Segments
 if TYPE_CHECKING:
     import SimpleITK
 
+
+@dataclass(frozen=True)
+class PickedLabels:
+    """A mask that is some of the values of a label file, or all that several files mark."""
+
+    files: tuple[Path, ...]
+    values: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return str(self.files[0])
+
+
 Source: TypeAlias = PathLike | Volume
 # What the public functions take for a volume.
 ImageLike: TypeAlias = "Source | SpatialImage | SimpleITK.Image"
-Labels: TypeAlias = Source | TreeMasks
+Labels: TypeAlias = Source | TreeMasks | PickedLabels
 Series: TypeAlias = str | int | None
 
 IMAGE_SUFFIXES = (*nifti.SUFFIXES, *itk.SUFFIXES)

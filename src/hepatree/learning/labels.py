@@ -1,7 +1,8 @@
 """Labels that training may correct, and the run's own store of them.
 
 A voxel is one byte: its class in the low two bits and, once corrected, its former class plus one
-above them. A corrected voxel is a soft label, shared between the two.
+above them. A corrected voxel is a soft label, shared between the two. Labels of more than four
+classes are never corrected.
 """
 
 import shutil
@@ -30,7 +31,7 @@ def soft_targets(codes: Tensor, classes: int, correction: float = 1.0) -> Tensor
     table = torch.zeros(classes, OUTSIDE + 1)
     for label in range(classes):
         table[label, label] = 1
-        for former in range(classes):
+        for former in range(classes if classes <= 1 << _CLASS_BITS else 0):
             code = label | (former + 1) << _CLASS_BITS
             table[label, code] += correction
             table[former, code] += 1 - correction

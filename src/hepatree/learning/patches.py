@@ -17,6 +17,9 @@ from hepatree.prepare.cache import DISTANCE_SCALE, OUTSIDE, PreparedCase
 from hepatree.prepare.framing import Framing
 from hepatree.team import SINGLE_PROCESS, Team
 
+# Of the patches that are drawn around a labelled voxel, this share is told where that voxel is.
+_POINT_CHANCE = 0.4
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -86,7 +89,13 @@ class Sampler:
 
     def _patch(self, case: PreparedCase, labels: Array, rng: np.random.Generator) -> tuple[Tensor, ...]:
         shape, half = np.array(labels.shape), np.array(self.patch) // 2
-        centre, warp = (self._place_slice if self.framing.in_slices else self._place_block)(case, shape, rng)
+        if self.framing.in_slices:
+            centre, warp = self._place_slice(case, shape, rng)
+        else:
+            # Half the patches lie around a labelled voxel.
+            voxels = case.load("marked" if rng.random() < 0.5 else "anywhere")
+            anchor = voxels[rng.integers(len(voxels))]
+            centre, warp = self._place_block(anchor, shape, rng)
         reach = np.ceil(np.abs(warp) @ half).astype(int) + (half > 0)
         low, high = np.maximum(centre - reach, 0), np.minimum(centre + reach + 1, shape)
         box = tuple(map(slice, low, high))
@@ -115,19 +124,20 @@ class Sampler:
         inside, intensities = codes != OUTSIDE, images[: self.framing.image_channels]
         intensities.copy_(self._vary(intensities, rng))
         image = self.framing.network_input(images, inside, middle, spread)
+        if self.framing.takes_points and labels[tuple(anchor)] and rng.random() < _POINT_CHANCE:
+            self.framing.mark_point(image, half + unwarp @ (anchor - centre))
         if self.framing.in_slices:
             # The papers' losses count the whole slice, and what is masked out is background.
             codes = codes * inside
         return image, codes, pick(case.load("distance")) / DISTANCE_SCALE, in_case.masked_fill_(~inside, -1)
 
-    def _place_block(self, case: PreparedCase, shape: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A centre, half the time near a labelled voxel, and the warp from offsets in the patch to those in the case.
+    def _place_block(self, anchor: Array, shape: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A centre near the anchor, and the warp from offsets in the patch to those in the case.
 
         There is no mirroring: left and right are how the trees are told apart.
         """
         most, quarter = self.augmentation, np.array(self.patch) // 4
-        centres = case.load("marked" if rng.random() < 0.5 else "anywhere")
-        centre = centres[rng.integers(len(centres))] + rng.integers(-quarter, quarter + 1)
+        centre = anchor + rng.integers(-quarter, quarter + 1)
         # A patch that hangs far over the edge would spend its time on nothing.
         room = np.minimum(quarter * 3 // 2, shape // 2)
         centre = centre.clip(room, shape - room)

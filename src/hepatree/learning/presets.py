@@ -8,8 +8,10 @@ from hepatree.nets.architecture import Architecture, Family
 from hepatree.prepare.body_framing import BodyFraming
 from hepatree.prepare.framing import Framing
 from hepatree.prepare.liver_framing import LiverFraming
+from hepatree.prepare.segment_framing import SegmentFraming
 from hepatree.prepare.slice_framing import PAPER_SLICE, SliceFraming
 from hepatree.prepare.trunk_framing import TrunkFraming
+from hepatree.prepare.tumour_framing import TumourFraming
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Preset:
     optimisation: Optimisation
     steps: int
     threshold: float = 0.5
-    two_trees: bool = False
+    multiclass: bool = False  # Otherwise all labels count as one class.
     label_offsets: bool = False
 
     def __post_init__(self) -> None:
@@ -45,7 +47,7 @@ PRESETS = {
         # Dice is highest at a threshold of about half its own value (Lipton et al. 2014).
         threshold=0.3,
         label_offsets=True,
-        two_trees=True,
+        multiclass=True,
     ),
     "paper": Preset(
         SliceFraming(paper_channels="c"),
@@ -64,7 +66,29 @@ PRESETS = {
         augmentation=Augmentation(degrees=15, zoom=1.2, contrast=1.4, brightness=0.15, noise=0.15, misplacement=0.3),
         optimisation=Optimisation(Optimiser.MUON, rate=4e-3, weight_decay=0.1),
         steps=6000,
-        two_trees=True,
+        multiclass=True,
+    ),
+    "tumours": Preset(
+        TumourFraming(spacing_mm=1.6),
+        Architecture(widths=(24, 48, 64, 96), places=3),
+        patch=(64, 64, 48),
+        batch=3,
+        augmentation=Augmentation(
+            degrees=30, zoom=1.3, contrast=1.4, brightness=0.2, noise=0.15, artefacts=0.12, misplacement=0.4
+        ),
+        optimisation=Optimisation(Optimiser.MUON, rate=3e-3, weight_decay=0.05),
+        steps=6000,
+        threshold=0.4,
+    ),
+    "segments": Preset(
+        SegmentFraming(spacing_mm=4.0),
+        Architecture(widths=(24, 48, 64, 96), places=3),
+        patch=(64, 48, 48),
+        batch=3,
+        augmentation=Augmentation(degrees=15, zoom=1.2, contrast=1.6, misplacement=0.15),
+        optimisation=Optimisation(Optimiser.MUON, rate=4e-3, weight_decay=0.1),
+        steps=4000,
+        multiclass=True,
     ),
     "liver": Preset(
         BodyFraming(spacing_mm=3.0),

@@ -2,17 +2,20 @@
 
 import hashlib
 import math
+import os
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hepatree.errors import InputError
+from hepatree.geometry.voxels import Array
 from hepatree.io.files import PathLike
 from hepatree.nets.architecture import Architecture
 from hepatree.nets.device import fastest_dtype
@@ -95,11 +98,13 @@ class Model:
         images, inside = torch.from_numpy(view.images).to(device), torch.from_numpy(view.inside).to(device)
         return self.framing.network_input(images, inside, view.centre, view.spread, fastest_dtype(device))[None]
 
-    def logits(self, view: View, device: torch.device) -> Tensor:
-        """The class is the first axis. A 3D network takes the whole view in one pass."""
+    def logits(self, view: View, device: torch.device, point: Array | None = None) -> Tensor:
+        """The class is the first axis. A 3D network takes the whole view in one pass. `point` is an index into it."""
         network = self.frozen(device)
         with torch.inference_mode():
             image = self.input_for(view, device)
+            if point is not None:
+                self.framing.mark_point(image[0], point)
             if not self.framing.in_slices:
                 logits: Tensor = network(image)[0]
                 return logits
@@ -117,6 +122,33 @@ def vessel_model(model: Model | PathLike | None) -> Model:
         return bundled_model(Target.VESSELS)
     loaded = model if isinstance(model, Model) else Model.load(model)
     if loaded.framing.target is not Target.VESSELS:
-        found = "livers" if loaded.framing.target is Target.LIVER else "trunks"
+        found = "livers" if loaded.framing.target is Target.LIVER else loaded.framing.target
         raise InputError(f"{loaded.name if loaded is model else model}: this model finds {found}, not vessels")
     return loaded
+
+
+@dataclass(frozen=True)
+class Models:
+    """A model for each target: the user's own, and otherwise the bundled one."""
+
+    own: Mapping[Target, Model] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, given: "ModelChoice") -> "Models":
+        listed = [] if given is None else [given] if isinstance(given, Model | str | os.PathLike) else given
+        own: dict[Target, Model] = {}
+        for model in (each if isinstance(each, Model) else Model.load(each) for each in listed):
+            if own.setdefault(model.framing.target, model) is not model:
+                raise InputError(f"--model names two models for the {model.framing.target}. Give one")
+        return cls(own)
+
+    def __getitem__(self, target: Target) -> Model:
+        return self.own.get(target) or bundled_model(target)
+
+    @property
+    def digest(self) -> str:
+        """Of the vessel model, and of the user's other ones."""
+        return "".join(self[target].digest for target in Target if target in self.own or target is Target.VESSELS)
+
+
+ModelChoice: TypeAlias = Model | PathLike | Sequence[Model | PathLike] | None

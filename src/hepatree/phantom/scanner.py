@@ -1,18 +1,21 @@
 """From tissue to a scan: blur, slices and noise."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import fft
 
+from hepatree.anatomy.lesions import numbered_lesions
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
+from hepatree.phantom.anatomy import true_segments, true_veins
 from hepatree.phantom.look import Look
 from hepatree.phantom.shape import LiverShape, generate_mask
 from hepatree.phantom.tissue import build_tissue
-from hepatree.phantom.trees import grow_trees
+from hepatree.phantom.trees import Tree, grow_trees
 from hepatree.structures import CAVA, HEPATIC, PORTAL
 
 # A thin vessel never fills half of a thick slice, yet it shows there and would be outlined.
@@ -25,7 +28,18 @@ class Phantom:
     liver: Volume
     vessels: Volume
     trunks: Volume
+    tumours: Volume
     look: Look
+    portal: Tree
+    hepatic: Tree
+
+    @cached_property
+    def segments(self) -> Volume:
+        return true_segments(self.liver, self.portal, self.hepatic)
+
+    @property
+    def veins(self) -> dict[str, Array]:
+        return true_veins(self.portal, self.hepatic)
 
 
 def make_phantom(
@@ -34,7 +48,8 @@ def make_phantom(
     """Grow vessels in the mask, or in a generated liver of this size, and scan them."""
     look = look or Look.draw(rng)
     shape = LiverShape.of(mask or generate_mask(rng, size))
-    tissue = build_tissue(shape, *grow_trees(shape, rng), look, rng)
+    trees = grow_trees(shape, rng)
+    tissue = build_tissue(shape, *trees, look, rng)
     grid = Grid.around(tissue.grid.corners_mm, (look.pixel_mm, look.pixel_mm, look.slice_mm))
 
     def scan(values: Array) -> Array:
@@ -46,9 +61,10 @@ def make_phantom(
     vessel = np.maximum(portal, hepatic) > np.interp(look.slice_mm, *_LABEL_SHARE_BY_SLICE_MM)
     labels = vessel * np.where(portal > hepatic, np.uint8(PORTAL), np.uint8(HEPATIC))
     trunks = np.where(scan(tissue.cava) > 0.5, np.uint8(CAVA), labels) * ~(vessel & liver)
-    volumes = (np.rint(hu).astype(np.int16), liver.view(np.uint8), labels * liver, trunks)
-    ct, liver_mask, vessels, trunk_mask = (Volume(each, grid) for each in volumes)
-    return Phantom(ct, liver_mask, vessels, trunk_mask, look)
+    tumours = (scan(tissue.lesions) > 0.5) & liver
+    volumes = (np.rint(hu).astype(np.int16), liver.view(np.uint8), labels * liver, trunks, tumours.view(np.uint8))
+    ct, liver_mask, vessels, trunk_mask, tumour_mask = (Volume(each, grid) for each in volumes)
+    return Phantom(ct, liver_mask, vessels, trunk_mask, numbered_lesions(tumour_mask), look, *trees)
 
 
 def _blur_and_noise(hu: Array, look: Look, rng: np.random.Generator) -> Array:

@@ -32,6 +32,7 @@ class Tissue:
     portal: Array
     hepatic: Array
     cava: Array
+    lesions: Array
 
 
 def build_tissue(shape: LiverShape, portal: Tree, hepatic: Tree, look: Look, rng: np.random.Generator) -> Tissue:
@@ -41,7 +42,7 @@ def build_tissue(shape: LiverShape, portal: Tree, hepatic: Tree, look: Look, rng
     parenchyma = _parenchyma(grid, shape, look, rng)
     _paint(hu, cover(depth), parenchyma)
     _paint_fissures(hu, grid, shape, portal, look, rng)
-    _paint_lesions(hu, grid, shape, depth, (portal, hepatic), look, rng)
+    lesions = _paint_lesions(hu, grid, shape, depth, (portal, hepatic), look, rng)
 
     unevenness = 1 + 0.1 * smooth_noise(grid, 35, rng)
     cava = draw_tubes(grid, *hepatic.balls(np.arange(len(hepatic.parents)) < hepatic.stem))
@@ -55,7 +56,7 @@ def build_tissue(shape: LiverShape, portal: Tree, hepatic: Tree, look: Look, rng
         _paint(hu, draw_tubes(grid, *tree.balls(drawn)), (look.liver_hu + parenchyma) / 2 + contrast * unevenness)
         points, radii = tree.balls(_labelled(tree, look.labelled_radius_mm(contrast)) & drawn)
         labels.append(draw_tubes(grid, points, np.maximum(radii + _LABEL_MARGIN_MM, _THINNEST_LABEL_MM)))
-    return Tissue(grid, hu, _outline(grid, depth, cava, rng), labels[0], labels[1], cava)
+    return Tissue(grid, hu, _outline(grid, depth, cava, rng), labels[0], labels[1], cava, lesions)
 
 
 def _labelled(tree: Tree, finest_mm: float) -> Array:
@@ -145,9 +146,9 @@ def _paint_lesions(
     trees: tuple[Tree, Tree],
     look: Look,
     rng: np.random.Generator,
-) -> None:
+) -> Array:
     """Lesions push vessels aside, so each goes where it meets the fewest. The twigs that it covers are gone."""
-    room = shape.points_between(4)
+    room, filled = shape.points_between(4), np.zeros_like(hu)
     usual_kind = draw_kind(rng)
     for _ in range(look.lesions):
         kind = usual_kind if rng.random() < 0.6 else draw_kind(rng)
@@ -157,9 +158,12 @@ def _paint_lesions(
         clear_mm = np.linalg.norm(candidates[:, None] - large, axis=2).min(axis=1, initial=np.inf)
         centre = candidates[np.minimum(clear_mm, radius_mm).argmax()]
         box, share, lesion_hu = paint_lesion(grid, kind, centre, radius_mm, look.liver_hu, rng)
-        _paint(hu, share * cover(depth[box]), lesion_hu, box)
+        share = share * cover(depth[box])
+        _paint(hu, share, lesion_hu, box)
+        _paint(filled, share, 1.0, box)
         for tree in trees:
             _cut_twigs(tree, centre, radius_mm)
+    return filled
 
 
 def _cut_twigs(tree: Tree, centre_mm: Array, radius_mm: float) -> None:

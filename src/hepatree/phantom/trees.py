@@ -24,21 +24,29 @@ class Tree:
     parents: Array = field(default_factory=lambda: np.zeros(0, dtype=int))
     path_mm: Array = field(default_factory=lambda: np.zeros(0))  # From the root.
     radii_mm: Array = field(default_factory=lambda: np.zeros(0))
+    trunk_of_point: Array = field(default_factory=lambda: np.zeros(0, dtype=object))  # The one that it is or grew from.
+    is_trunk: Array = field(default_factory=lambda: np.zeros(0, dtype=bool))
     stem: int = 0  # The first points are the main portal vein or the vena cava, which send out no twigs.
 
-    def add(self, parent: int, points_mm: Array, radius_mm: float | Array) -> Array:
+    def add(self, parent: int, points_mm: Array, radius_mm: float | Array, trunk: str | None = None) -> Array:
         new = len(self.parents) + np.arange(len(points_mm))
         start = self.path_mm[parent] if parent >= 0 else 0
         self.points_mm = np.concatenate([self.points_mm, points_mm])
         self.parents = np.concatenate([self.parents, [parent], new[:-1]])
         self.path_mm = np.concatenate([self.path_mm, start + _STEP_MM * (1 + np.arange(len(new)))])
         self.radii_mm = np.concatenate([self.radii_mm, np.broadcast_to(radius_mm, len(new))])
+        self.trunk_of_point = np.append(self.trunk_of_point, [trunk or self.trunk_of_point[parent]] * len(new))
+        self.is_trunk = np.append(self.is_trunk, np.full(len(new), trunk is not None))
         return new
+
+    def course_mm(self, trunk: str) -> Array:
+        return np.asarray(self.points_mm[self.is_trunk & (self.trunk_of_point == trunk)])
 
     def keep(self, kept: Array) -> None:
         """Drop the other points. The parent of a kept point must be kept."""
         self.parents = np.append(np.cumsum(kept) - 1, -1)[self.parents[kept]]
         self.points_mm, self.path_mm, self.radii_mm = self.points_mm[kept], self.path_mm[kept], self.radii_mm[kept]
+        self.trunk_of_point, self.is_trunk = self.trunk_of_point[kept], self.is_trunk[kept]
 
     def balls(self, chosen: Array | None = None) -> tuple[Array, Array]:
         """Centres and radii close enough together to draw the tree, or its chosen points, as tubes."""
@@ -76,7 +84,7 @@ def _lay_portal_stem(tree: Tree, shape: LiverShape, radius_mm: float, rng: np.ra
     hilum = trunks.nearest_at_depth(shape, usual, rng.uniform(-3, 6))
     source = shape.place(trunks.PORTAL_SOURCE + rng.normal(0, 0.15, 3))
     tree.stem = len(
-        tree.add(-1, _curve(np.array([source, (source + hilum) / 2 + rng.normal(0, 2, 3), hilum])), radius_mm)
+        tree.add(-1, _curve(np.array([source, (source + hilum) / 2 + rng.normal(0, 2, 3), hilum])), radius_mm, "root")
     )
     return np.asarray(hilum - usual)
 
@@ -91,7 +99,7 @@ def _lay_vena_cava(tree: Tree, shape: LiverShape, radius_mm: float, rng: np.rand
     bottom[2] = min(bottom[2], top[2] - shape.spread_mm[2])
     middle = trunks.nearest_at_depth(shape, (bottom + top) / 2, radius_mm * rng.uniform(-0.9, 0.1), same_height=True)
     middle = (2 * middle + bottom + top) / 4
-    course = tree.add(-1, _curve(np.array([bottom, middle, top])), radius_mm)
+    course = tree.add(-1, _curve(np.array([bottom, middle, top])), radius_mm, "root")
     for end, direction in ((course[0], -1), (course[-1], 1)):
         tree.add(end, tree.points_mm[end] + np.outer(np.arange(1, 30), (0, 0, direction * _STEP_MM)), radius_mm)
     tree.stem = len(tree.parents)
@@ -125,7 +133,7 @@ def _lay_trunks(
         points = _curve(np.vstack([tree.points_mm[start], course]))
         radii = np.linspace(5.0, 2.5, len(points)) * scale
         points = _curve(_steer_clear(points, radii, other))[1:]
-        laid[trunk.name] = tree.add(start, points, np.linspace(5.0, 2.5, len(points)) * scale)
+        laid[trunk.name] = tree.add(start, points, np.linspace(5.0, 2.5, len(points)) * scale, trunk.name)
 
 
 def _curve(course: Array) -> Array:

@@ -54,7 +54,11 @@ def measure(anatomy: LiverAnatomy, ct: Volume) -> Measurements:
             contrast_hu([own[structure]]),
             rooted_share if len(tree.parts) > 1 and steps_mm.any() else None,
         )
-    volumes_ml = {structure: anatomy.mask_of(structure).marked_ml for structure in anatomy.structures}
+    volumes_ml = {
+        structure: anatomy.tight_mask_of(structure).marked_ml
+        for structure in anatomy.structures
+        if not (structure.numbered or structure.is_region)
+    }
     return Measurements(volumes_ml, trees, liver_hu, contrast_hu(own.values()), _cut_sides(anatomy.liver, ct))
 
 

@@ -1,20 +1,27 @@
 """summary.json: an anatomy's figures, what to beware of, and where it came from."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from hepatree import __version__
 from hepatree.anatomy.liver_anatomy import LiverAnatomy
+from hepatree.anatomy.vein_names import TITLES
 from hepatree.geometry.volume import Volume
 from hepatree.io.volumes import notes_on
+from hepatree.planning.lesions import measure_lesions, measure_segments
 from hepatree.planning.measurements import Measurements, TreeMeasurements, measure
-from hepatree.structures import LIVER, Structure
+from hepatree.structures import LIVER, SEGMENTS, TUMOURS
 
 WEAK_CONTRAST_HU = 25
 RELIABLE_ROOTED_SHARE = 0.9
 # Of the portal vein's contrast, and of its length.
 _DIM_SHARE, _SHORT_SHARE = 0.7, 0.5
+# docs/results.md has the measurement behind this.
+LESION_CAVEAT = (
+    "The model missed about one in four lesions from 0.5 ml in our test, and more of the smaller ones, "
+    "so this list does not rule a tumour out. It does not tell cysts from cancer."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Provenance:
     unchecked: bool = False
     series_choice: str | None = None  # Why this volume of an export was taken.
     notes: tuple[str, ...] = ()  # Warnings that the masks alone do not show.
+    mask_models: Mapping[str, str] = field(default_factory=dict)  # By mask, the model that made it.
 
     @classmethod
     def from_summary(cls, summary: Mapping[str, Any], scan_digest: str) -> Self:
@@ -49,6 +57,7 @@ class Provenance:
             summary.get("unchecked", False),
             scan.get("chosen_because"),
             tuple(summary.get("notes", ())),
+            {name: facts["model"] for name, facts in summary["masks"].items() if facts.get("model")},
         )
 
 
@@ -65,12 +74,16 @@ def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str
         "cut_off_at": measured.cut_off_at,
         "source": "given" if LIVER in anatomy.given else origin.liver_model,
     }
+    stored = anatomy.describe()
+    for name, facts in stored["masks"].items():
+        facts["model"] = None if facts["given"] else origin.mask_models.get(name)
     return summary | {
         "trees": {
             tree.name: {"label": tree.label, "volume_ml": round(measured.volumes_ml[tree], 2), **asdict(figures)}
             for tree, figures in measured.trees.items()
         },
         "vessel_contrast_hu": measured.vessel_contrast_hu,
+        **_named_anatomy(anatomy),
         "warnings": [*notes_on(ct.grid), *_warnings(measured), *origin.notes],
         "notes": list(origin.notes),
         "unchecked": origin.unchecked,
@@ -85,8 +98,28 @@ def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str
         "model_digest": origin.model_digest,
         "version": __version__,
         "inputs": origin.inputs,
-        **anatomy.describe(),
+        **stored,
     }
+
+
+def _named_anatomy(anatomy: LiverAnatomy) -> dict[str, Any]:
+    figures: dict[str, Any] = {}
+    if SEGMENTS in anatomy.masks:
+        figures[SEGMENTS] = {name: asdict(each) for name, each in measure_segments(anatomy).items()}
+    if SEGMENTS in anatomy.masks and anatomy.two_trees:
+        veins = {name: {"title": title, "found": False} for name, title in TITLES.items()}
+        for name, vein in anatomy.veins.items():
+            sizes = {"diameter_mm": round(vein.diameter_mm, 1), "length_mm": round(vein.length_mm, 1)}
+            veins[name] = {"title": vein.title, "found": True, **sizes}
+        figures |= {"veins": veins, "portal_branching": anatomy.portal_branching}
+    if TUMOURS in anatomy.masks:
+        figures[TUMOURS] = {
+            "count": len(anatomy.lesions),
+            "volume_ml": round(anatomy.cropped[TUMOURS].marked_ml, 2),
+            "caveat": None if TUMOURS in anatomy.given else LESION_CAVEAT,
+            "lesions": list(map(asdict, measure_lesions(anatomy))),
+        }
+    return figures
 
 
 def _warnings(measured: Measurements) -> Iterator[str]:
@@ -137,8 +170,3 @@ def origin_line(summary: Mapping[str, Any]) -> str:
 
 def liver_hu_of(summary: Mapping[str, Any]) -> float:
     return float(summary[LIVER]["median_hu"])
-
-
-def figures_of(summary: Mapping[str, Any], structure: Structure) -> Mapping[str, Any]:
-    figures: Mapping[str, Any] = (summary["trees"] if structure.is_tree else summary)[structure.name]
-    return figures

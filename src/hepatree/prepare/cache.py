@@ -46,9 +46,18 @@ class PreparedCase:
 
 
 def store_case(
-    view: View, labels: Volume | None, folder: Path, in_slices: bool = False, inputs: str = "", scan: str = ""
+    view: View,
+    labels: Volume | None,
+    folder: Path,
+    in_slices: bool = False,
+    inputs: str = "",
+    scan: str = "",
+    by_piece: bool = False,
 ) -> PreparedCase:
-    """Write a view and its labels, which are OUTSIDE where they do not count."""
+    """Write a view and its labels, which are OUTSIDE where they do not count.
+
+    With `by_piece`, patches are drawn about as often from a small piece of the labels as from a large one.
+    """
     classes = np.zeros(view.grid.shape, np.uint8) if labels is None else _classes_on(view, labels)
     marked = classes > 0
     if in_slices:
@@ -60,7 +69,7 @@ def store_case(
         "images": view.images.astype(np.float16),
         "labels": np.where(view.inside, classes, OUTSIDE).astype(np.uint8),
         "distance": np.rint(distance * DISTANCE_SCALE).astype(np.int8),
-        "marked": _some_voxels(marked if marked.any() else view.inside),
+        "marked": _some_voxels(marked, -distance if by_piece else None) if marked.any() else _some_voxels(view.inside),
         "anywhere": _some_voxels(view.inside),
     }
     for part, array in parts.items():
@@ -81,11 +90,15 @@ def store_case(
 def _classes_on(view: View, labels: Volume) -> Array:
     share = resample(Volume(labels.data > 0, labels.grid), view.grid, fill=0)
     if labels.data.any() and not share[view.inside].any():
-        raise InputError("none of the labelled vessels lies inside the liver")
-    classes = ((share > 0.499) & view.inside).astype(np.uint8)
-    for label in range(2, int(labels.data.max()) + 1):
-        own = resample(Volume(labels.data == label, labels.grid), view.grid, fill=0)
-        classes[(classes > 0) & (own > share / 2)] = label
+        raise InputError("none of the labels lies inside the liver")
+    # Labels that divide the whole liver have no background, even in a voxel that the liver only partly fills.
+    is_marked = view.inside & (share > (0 if (share[view.inside] > 0.25).all() else 0.499))
+    others = [
+        resample(Volume(labels.data == label, labels.grid), view.grid, fill=0)[is_marked]
+        for label in range(2, int(labels.data.max()) + 1)
+    ]
+    classes = is_marked.astype(np.uint8)
+    classes[is_marked] += np.argmax([share[is_marked] - sum(others), *others], axis=0).astype(np.uint8)
     return classes
 
 
@@ -101,6 +114,11 @@ def signed_distance(marked: Array, inside: Array) -> Array:
     return np.asarray((outward / outward[inside].max() - inward / inward.max()).clip(-1, 1))
 
 
-def _some_voxels(mask: Array) -> Array:
-    voxels = voxels_of(np.ascontiguousarray(mask))
-    return np.asarray(np.random.default_rng(0).choice(voxels, _CENTRES), dtype=np.int16)
+def _some_voxels(mask: Array, depth: Array | None = None) -> Array:
+    """With `depth`, the voxels favour small pieces of the mask, and the middle of each."""
+    voxels, chances = voxels_of(np.ascontiguousarray(mask)), None
+    if depth is not None:
+        pieces, weights = ndimage.label(mask)[0][tuple(voxels.T)], np.square(depth[tuple(voxels.T)])
+        chances = weights / np.bincount(pieces, weights)[pieces] * np.bincount(pieces)[pieces] ** 0.25
+        chances /= chances.sum()
+    return np.asarray(np.random.default_rng(0).choice(voxels, _CENTRES, p=chances), dtype=np.int16)

@@ -21,6 +21,8 @@ class Target(StrEnum):
     VESSELS = "vessels"
     LIVER = "liver"
     TRUNKS = "trunks"
+    TUMOURS = "tumours"
+    SEGMENTS = "segments"
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Framing(ABC):
     kind: ClassVar[str]
     target: ClassVar[Target]
     in_slices: ClassVar[bool] = False
+    sees_veins: ClassVar[bool] = False  # Its image is the labels of the veins and their trunks, and not the CT.
+    takes_points: ClassVar[bool] = False  # It can be told of a point that lies within what it should find.
 
     @property
     def image_channels(self) -> int:
@@ -65,6 +69,10 @@ class Framing(ABC):
         self, images: Tensor, inside: Tensor, centre: Array, spread: Array, dtype: torch.dtype = torch.float32
     ) -> Tensor:
         """Stack the channels, for one patch or a whole view."""
+
+    def mark_point(self, channels: Tensor, index: Array) -> None:
+        """Write a point into the network's input."""
+        raise NotImplementedError
 
     @property
     def label_masks(self) -> list[str]:

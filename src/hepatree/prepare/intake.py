@@ -16,14 +16,15 @@ from hepatree.errors import Problems, naming
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume, volume_digest
 from hepatree.geometry.voxels import memory_order
-from hepatree.io.datasets import Case, read_case
+from hepatree.io.datasets import Case, read_case, read_masks
 from hepatree.io.identity import source_identity
 from hepatree.io.volumes import name_of, notes_on
 from hepatree.prepare.cache import PreparedCase, store_case
 from hepatree.prepare.framing import Framing
 from hepatree.prepare.hounsfield import check_hounsfield
+from hepatree.prepare.segment_framing import vein_labels
 from hepatree.progress import notify, track
-from hepatree.structures import LIVER
+from hepatree.structures import LIVER, TRUNKS, VESSELS
 from hepatree.team import Team
 
 # Each holds a whole scan.
@@ -33,9 +34,10 @@ _BYTES_PER_WORKER = 2 << 30
 @dataclass(frozen=True)
 class CasePreparer:
     framing: Framing
-    two_trees: bool
+    multiclass: bool
     cache: Path
     find_liver: Callable[[Volume], Volume]
+    find_veins: Callable[[Volume, dict[str, Volume]], Volume] | None = None  # From the CT and the case's masks.
 
     def prepare_all(self, cases: list[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
         """All that is wrong with any of them is raised at once."""
@@ -58,28 +60,41 @@ class CasePreparer:
 
     def _prepare(self, case: Case, labelled: bool) -> PreparedCase:
         needs = self.framing.label_masks if labelled else []
-        sources = list(map(source_identity, [case.ct, case.liver, *map(case.masks.get, needs)]))
+        veins = [name for name in (VESSELS, TRUNKS) if self.framing.sees_veins and name in case.masks]
+        sources = list(map(source_identity, [case.ct, case.liver, *map(case.masks.get, needs + veins)]))
         key = json.dumps(
-            [__version__, self.framing.as_json(), self.two_trees, sources, sorted((case.meanings or {}).items())]
+            [__version__, self.framing.as_json(), self.multiclass, sources, sorted((case.meanings or {}).items())]
         )
         folder = self.cache / hashlib.sha256(key.encode()).hexdigest()[:24]
         if cached := PreparedCase.open(folder):
             return cached
-        ct, masks = read_case(case, needs)
+        image, masks = self._read(case, needs, veins)
+        with naming(name_of(case.ct or "", f"case {case.name}")):
+            given = [image, *masks.values()]
+            view = self.framing.view(image, masks.get(LIVER) or self.find_liver(image))
+            labels = None
+            for mask in (masks[name].data for name in needs):
+                labels = Volume(mask if labels is None else np.where(mask > 0, mask, labels.data), image.grid)
+            if labels and not self.multiclass:
+                labels = Volume(labels.data > 0, image.grid)
+            digests = _digest(given, view.grid), volume_digest(image)
+            return store_case(view, labels, folder, self.framing.in_slices, *digests, self.framing.takes_points)
+
+    def _read(self, case: Case, needs: list[str], veins: list[str]) -> tuple[Volume, dict[str, Volume]]:
+        """What the framing looks at, and the masks. One that sees only veins can do without a CT."""
+        if self.framing.sees_veins and case.ct is None:
+            masks = read_masks(case, [LIVER, *needs, *veins])
+            return vein_labels(masks), masks
+        ct, masks = read_case(case, needs + veins)
         for note in notes_on(ct.grid):
             notify(f"{case.ct}: {note}")
         with naming(name_of(case.ct or "", f"case {case.name}")):
             check_hounsfield(ct)
-            given = [ct, *masks.values()]
-            view = self.framing.view(ct, masks.get(LIVER) or self.find_liver(ct))
-            labels = None
-            for mask in (masks[name].data for name in needs):
-                labels = Volume(mask if labels is None else np.where(mask > 0, mask, labels.data), ct.grid)
-            if labels and not self.two_trees:
-                labels = Volume(labels.data > 0, ct.grid)
-            return store_case(
-                view, labels, folder, self.framing.in_slices, _digest(given, view.grid), volume_digest(ct)
-            )
+            if not self.framing.sees_veins:
+                return ct, masks
+            assert self.find_veins is not None
+            masks[LIVER] = masks.get(LIVER) or self.find_liver(ct)
+            return self.find_veins(ct, masks), masks
 
 
 def _room_for_workers() -> int:

@@ -5,10 +5,14 @@ from typing import Any
 from hepatree.prepare.body_framing import BodyFraming
 from hepatree.prepare.framing import Framing, Target
 from hepatree.prepare.liver_framing import LiverFraming
+from hepatree.prepare.segment_framing import SegmentFraming
 from hepatree.prepare.slice_framing import SliceFraming
 from hepatree.prepare.trunk_framing import TrunkFraming
+from hepatree.prepare.tumour_framing import TumourFraming
 
-_BY_KIND = {each.kind: each for each in (BodyFraming, LiverFraming, SliceFraming, TrunkFraming)}
+_BY_KIND = {
+    each.kind: each for each in (BodyFraming, LiverFraming, SliceFraming, TrunkFraming, TumourFraming, SegmentFraming)
+}
 
 
 def framing_from_json(stored: dict[str, Any]) -> Framing:

@@ -17,6 +17,7 @@ from hepatree.io.files import atomic_folder, refuse_to_overwrite, write_json
 from hepatree.io.identity import source_identity
 from hepatree.io.masks import load_values
 from hepatree.io.volumes import link_volume, name_of, write_volume
+from hepatree.nets.model import Models
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.repair.case import find_faults, width_of
 from hepatree.repair.edits import Edits
@@ -94,7 +95,7 @@ class Auditor:
         label = masks.pop(VESSELS)
         with naming(name_of(case.ct or "", "the CT")):
             check_hounsfield(ct)
-            evidence = analyse(ct, masks, self.judges.for_scan(ct), self.device, with_trunks=False).evidence
+            evidence = analyse(ct, masks, Models.of(self.judges.for_scan(ct)), self.device, vessels_only=True).evidence
         assert evidence is not None
         return ct, label, evidence
 
@@ -118,7 +119,9 @@ class Auditor:
         record = CaseRecord(case.name, source, noise_between(label, repaired(label, faults), evidence.liver), findings)
         with atomic_folder(self.folder / case.name) as folder:
             link_volume(case.ct, ct, folder, "ct")
-            link_volume(case.liver or evidence.liver, evidence.liver, folder, "liver")
+            link_volume(
+                case.liver if isinstance(case.liver, str | Path) else evidence.liver, evidence.liver, folder, "liver"
+            )
             write_volume(edits.applied_to(original), folder / "vessels.nii.gz")
             edits.save(folder)
             record.save(folder)

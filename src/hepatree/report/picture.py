@@ -30,8 +30,8 @@ def window_for(liver_hu: float) -> tuple[float, float]:
     return liver_hu - _BELOW_LIVER_HU, liver_hu + _ABOVE_LIVER_HU
 
 
-def in_grey(ct: Volume, grid: Grid, liver_hu: float) -> Array:
-    low, high = window = window_for(liver_hu)
+def in_grey(ct: Volume, grid: Grid, window: tuple[float, float]) -> Array:
+    low, high = window
     values = resample(ct, grid, fill=low, window=window)
     values -= low
     values *= 255 / (high - low)
@@ -63,14 +63,22 @@ def draw_result(ct: Volume, liver_hu: float, panels: Sequence[tuple[str, Scene, 
             )
     left, height = 16.0, _SIDE + 1.5 * _BAND
     legend: dict[tuple[int, int, int], Structure] = {}
-    for structure in scene.surfaces:
+    for structure in _drawn(scene):
         legend.setdefault(structure.colour, structure)
     for structure in legend.values():
+        title = f"{structure.snomed[1]}s" if structure.numbered else structure.title
         pen.ellipse((left, height - 6, left + 12, height + 6), structure.colour)
-        pen.text((left + 20, height), structure.title, "white", font, anchor="lm")
-        left += 40 + font.getlength(structure.title)
+        pen.text((left + 20, height), title, "white", font, anchor="lm")
+        left += 40 + font.getlength(title)
     pen.text((sheet.width - 16, height), caption, (160, 168, 180), font, anchor="rm")
     return sheet
+
+
+def _drawn(scene: Scene) -> dict[Structure, Surface]:
+    """Regions would hide the trees."""
+    return {
+        each: surface for each in scene.anatomy.structures if not each.is_region and (surface := scene.surface(each))
+    }
 
 
 def richest_height(scene: Scene) -> float:
@@ -86,9 +94,11 @@ def _slice(ct: Volume, liver_hu: float, scene: Scene, middle: Array, span_mm: fl
     pixel_mm = span_mm / _SIDE
     corner = (*(middle[:2] + span_mm / 2), richest_height(scene))
     plane = Grid.upright((_SIDE, _SIDE, 1), (-pixel_mm, -pixel_mm, 1), corner)
-    picture = in_grey(ct.crop(ct.grid.box_around(plane)), plane, liver_hu)[..., 0].T[..., None].repeat(3, axis=2)
-    for structure in scene.anatomy.structures:
-        mask = scene.anatomy.mask_of(structure)
+    picture = (
+        in_grey(ct.crop(ct.grid.box_around(plane)), plane, window_for(liver_hu))[..., 0].T[..., None].repeat(3, axis=2)
+    )
+    for structure in _drawn(scene):
+        mask = scene.anatomy.tight_mask_of(structure)
         inside = np.pad(resample(mask.crop(mask.grid.box_around(plane)), plane, fill=0)[..., 0].T > 0.45, 1)
         around = inside[2:, 1:-1] | inside[:-2, 1:-1] | inside[1:-1, 2:] | inside[1:-1, :-2]
         picture[around & ~inside[1:-1, 1:-1]] = structure.colour
@@ -98,7 +108,7 @@ def _slice(ct: Volume, liver_hu: float, scene: Scene, middle: Array, span_mm: fl
 def _rendered(scene: Scene, view: Array, middle: Array, span_mm: float) -> Image.Image:
     sheet = Image.new("RGB", (_SIDE, _SIDE), _GROUND)
     glass, solid = [], []
-    for structure, surface in scene.surfaces.items():
+    for structure, surface in _drawn(scene).items():
         places, normals = (surface.vertices_mm - middle.astype(np.float32)) @ view.T / span_mm, surface.normals @ view.T
         colour, turned = np.array(structure.colour, dtype=np.float32), Surface(places, surface.faces)
         if structure.is_envelope:

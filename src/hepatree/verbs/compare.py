@@ -20,7 +20,7 @@ from hepatree.learning.plan import BUNDLED, SCRATCH, Plan, new_settings
 from hepatree.learning.run import Settings
 from hepatree.metrics.standings import Standing, standings
 from hepatree.nets.device import choose_device
-from hepatree.nets.model import Model, bundled_model, vessel_model
+from hepatree.nets.model import Model, Models, bundled_model, vessel_model
 from hepatree.prepare.framing import Target
 from hepatree.prepare.slice_framing import PAPER_CHANNELS
 from hepatree.progress import notify
@@ -216,5 +216,5 @@ def _score(model: Model, case: Case, device: str | None) -> dict[str, Any]:
     ct, masks = read_case(case, [VESSELS])
     reference = masks.pop(VESSELS)
     with naming(f"test case {case.name}"):
-        found = analyse(ct, masks, model, choose_device(device), checked=False, with_trunks=False).anatomy
+        found = analyse(ct, masks, Models.of(model), choose_device(device), checked=False, vessels_only=True).anatomy
     return {"case": case.name, **evaluate(found.vessels, reference, within=found.liver).mean.as_json()}

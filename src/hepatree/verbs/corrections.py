@@ -45,7 +45,7 @@ def read_corrections(source: Path, ct: Volume) -> Corrections:
 
 def from_segments(segments: Segments, grid: Grid) -> Corrections:
     structures = segments.structures.values()
-    masks = {name: load_mask(name, segments.mask(name), grid) for name in {each.mask for each in structures}}
+    masks = {name: load_mask(name, segments.mask(name), grid) for name in segments.mask_names}
     return Corrections(masks, None if segments.are_unnamed else not any(each.untold for each in structures))
 
 

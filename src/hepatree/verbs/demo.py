@@ -46,7 +46,7 @@ def demo(out: PathLike | None = None, *, minutes: float = 0.75, quiet: bool = Fa
     model = train(folder / "clean", folder / "run", noisy=folder / "noisy", minutes=minutes, quiet=quiet)
     result = segment(phantom.ct, folder / "result", liver=phantom.liver, model=model)
     scores = evaluate(result.vessels, phantom.vessels)
-    title = f"An unseen phantom: Dice {scores.mean.vessels.dice:.2f}"
+    title = f"An unseen phantom: Dice {scores.as_json()['mean']['dice']:.2f}"
     shown = {"Found": result.vessels, "True": phantom.vessels}
     panels = [
         (f"{name}, from the front", Scene(LiverAnatomy.of({LIVER: phantom.liver, VESSELS: each})), FRONT)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from hepatree import structures
 from hepatree.anatomy.liver_anatomy import SUMMARY_FILE, LiverAnatomy, mask_file
 from hepatree.errors import InputError
 from hepatree.export.centrelines import CSV_FILE, VTK_FILE, write_centrelines
@@ -17,7 +16,7 @@ from hepatree.geometry.volume import Volume
 from hepatree.io.dicom.series import DicomVolume
 from hepatree.report import scan
 from hepatree.report.scan import PREVIEW_FILE, REPORT_FILE
-from hepatree.structures import mask_names
+from hepatree.structures import mask_names, possible_structures
 
 REPORT = "report"
 # What --also takes, and the files that each always writes.
@@ -44,7 +43,7 @@ def outputs_for(also: str | Iterable[str], report: bool) -> frozenset[str]:
 def files_of(outputs: Iterable[str]) -> list[str]:
     """All that these outputs may write. An empty structure has no STL file."""
     files = [name for output in sorted(outputs) for name in _FILES[output]]
-    return files + (list(map(stl_file, structures.STRUCTURES)) if "mesh" in outputs else [])
+    return files + (list(map(stl_file, possible_structures())) if "mesh" in outputs else [])
 
 
 def core_files() -> list[str]:

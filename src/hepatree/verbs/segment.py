@@ -1,16 +1,18 @@
-"""From a CT to its liver and vessel trees."""
+"""From a CT to the anatomy of its liver."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from hepatree.anatomy.liver_anatomy import SUMMARY_FILE, LiverAnatomy, read_summary
+from hepatree.anatomy.liver_anatomy import SUMMARY_FILE, LiverAnatomy, mask_digest, mask_file, read_summary
 from hepatree.errors import InputError, naming
 from hepatree.export.slicer import SLICER_FILE
 from hepatree.geometry.volume import Volume
@@ -20,12 +22,13 @@ from hepatree.io.datasets import Case, read_case
 from hepatree.io.dicom.series import DicomVolume
 from hepatree.io.files import PathLike, atomic_files, refuse_to_overwrite, write_json
 from hepatree.io.identity import source_identity
-from hepatree.io.volumes import ImageLike, Series, as_source, load_ct, name_of
+from hepatree.io.masks import load_mask
+from hepatree.io.volumes import ImageLike, Series, as_source, load_ct, name_of, write_volume
 from hepatree.nets.device import choose_device
-from hepatree.nets.model import Model, bundled_model, vessel_model
+from hepatree.nets.model import ModelChoice, Models
 from hepatree.planning.summary import Provenance, summarise
 from hepatree.prepare.framing import Target
-from hepatree.structures import LIVER, VESSELS
+from hepatree.structures import LIVER, SEGMENTS, TUMOURS, VESSELS
 from hepatree.verbs.corrections import (
     Corrections,
     read_corrections,
@@ -51,7 +54,7 @@ MAX_NAME_LENGTH = 200
 class Options:
     """What all the scans of a batch share."""
 
-    model: Model
+    models: Models
     device: torch.device
     outputs: frozenset[str]
     name: str | None = None
@@ -69,15 +72,16 @@ class Request:
     series: Series = None
     corrected: Path | None = None  # What --from names.
     notes: tuple[str, ...] = ()
+    lesions_at: tuple[tuple[float, ...], ...] = ()
 
-    def digest(self, model: Model) -> str | None:
+    def digest(self, models: Models) -> str | None:
         """It changes with the files' paths, sizes and times, the model or the series. Volumes in memory have none."""
         case = self.case
         further = [each for name, each in case.masks.items() if name != LIVER] + [self.corrected] * bool(self.corrected)
         if any(isinstance(each, Volume) for each in (case.ct, case.liver, *further)):
             return None
         series = None if self.series is None else str(self.series)
-        facts = [source_identity(case.ct), source_identity(case.liver), model.digest, series]
+        facts = [source_identity(case.ct), source_identity(case.liver), models.digest, series, *self.lesions_at]
         return hashlib.sha256(repr([*facts, *map(source_identity, further)]).encode()).hexdigest()[:12]
 
     def read_ct(self) -> Volume:
@@ -98,8 +102,11 @@ def segment(
     *,
     liver: "ImageLike | None" = None,
     vessels: "ImageLike | None" = None,
+    tumours: "ImageLike | None" = None,
+    segments: "ImageLike | None" = None,
     from_: PathLike | None = None,
-    model: Model | PathLike | None = None,
+    tumour_at: Sequence[Any] = (),
+    model: ModelChoice = None,
     series: Series = None,
     name: str | None = None,
     also: str | Iterable[str] = (),
@@ -110,17 +117,33 @@ def segment(
 ) -> Segmentation:
     """Find the anatomy in one scan, and write it to the folder `out` if one is given.
 
-    Masks given as `liver`, `vessels` or, all at once, `from_` are used as they are. `series` chooses among
-    the volumes of a DICOM export. `also` takes "slicer", "seg", "rtstruct", "mesh" and "centrelines".
+    Masks that are given, singly or all at once as `from_`, are used as they are. `tumour_at` lists RAS+ points
+    around which to outline a lesion. `series` chooses among the volumes of a DICOM export.
+    `also` takes "slicer", "seg", "rtstruct", "mesh" and "centrelines".
     """
     outputs = outputs_for(also, report)
     if out is None and outputs - {REPORT}:
         raise InputError("`also` writes files, so it needs a folder to write them to")
-    options = Options(vessel_model(model), choose_device(device), outputs, name, force, unchecked)
-    request = Request(
-        Case("scan", *map(as_source, (ct, liver, vessels))), series, None if from_ is None else Path(from_)
-    )
+    options = Options(Models.of(model), choose_device(device), outputs, name, force, unchecked)
+    others = {name: mask for name, mask in ((TUMOURS, tumours), (SEGMENTS, segments)) if mask is not None}
+    case = Case("scan", as_source(ct), as_source(liver), as_source(vessels), other_masks=others)
+    request = Request(case, series, None if from_ is None else Path(from_), lesions_at=_points(tumour_at))
     return segment_one(request, None if out is None else Path(out), options)[1]
+
+
+def _points(given: Any) -> tuple[tuple[float, ...], ...]:
+    """One point or several, each as three numbers or as the text "R,A,S"."""
+    listed = [given] if isinstance(given, str) or (len(given) and isinstance(given[0], Real)) else given
+    points = []
+    for point in listed:
+        try:
+            numbers = np.array(point.split(",") if isinstance(point, str) else point, dtype=float)
+        except (ValueError, TypeError):
+            numbers = np.zeros(0)
+        if numbers.shape != (3,) or not np.isfinite(numbers).all():
+            raise InputError(f"--tumour-at takes three numbers, as R,A,S in millimetres, but not {point!r}")
+        points.append(tuple(numbers.tolist()))
+    return tuple(points)
 
 
 def segment_one(request: Request, folder: Path | None, options: Options) -> tuple[State, Segmentation]:
@@ -154,7 +177,7 @@ def segment_one(request: Request, folder: Path | None, options: Options) -> tupl
 
 
 def _analysed(request: Request, options: Options) -> tuple[LiverAnatomy, Volume, dict[str, Any]]:
-    case, model = request.case, options.model
+    case, models, model = request.case, options.models, options.models[Target.VESSELS]
     ct, series_choice = read_portal_venous(case, request.series, options.device)
     ct, given = read_case(replace(case, ct=ct), case.masks)
     corrections = read_corrections(request.corrected, ct) if request.corrected else Corrections({}, None)
@@ -162,23 +185,34 @@ def _analysed(request: Request, options: Options) -> tuple[LiverAnatomy, Volume,
     with naming(name_of(case.ct or "", "the CT")):
         check_possible(options.outputs, ct)
         found = analyse(
-            ct, corrections.masks | given, model, options.device, two_trees=two_trees, checked=not options.unchecked
+            ct,
+            corrections.masks | given,
+            models,
+            options.device,
+            two_trees=two_trees,
+            checked=not options.unchecked,
+            lesions_at=list(map(np.array, request.lesions_at)),
         )
         origin = Provenance(
             scan_digest(ct),
             series=ct.series_key if isinstance(ct, DicomVolume) else None,
             phase=found.phase,
             name=options.name or (corrections.summary or {}).get("name"),
-            liver_model=None if LIVER in found.anatomy.given else bundled_model(Target.LIVER).name,
+            liver_model=None if LIVER in found.anatomy.given else models[Target.LIVER].name,
             model=model.name if found.evidence else None,
             model_digest=model.digest if found.evidence else None,
-            inputs=request.digest(model),
+            inputs=request.digest(models),
             unchecked=options.unchecked,
             series_choice=series_choice,
             notes=(
                 *(f"It would have been refused, but for --unchecked: {each}." for each in found.doubts),
                 *request.notes,
             ),
+            mask_models={
+                str(target): models[target].name
+                for target in Target
+                if target is not Target.VESSELS and target in found.anatomy.masks.keys() - found.anatomy.given
+            },
         )
         return found.anatomy, ct, summarise(found.anatomy, ct, origin)
 
@@ -187,7 +221,7 @@ def _carried_on(
     request: Request, folder: Path, earlier: dict[str, Any], options: Options
 ) -> tuple[State, Segmentation]:
     """Bring an earlier result of the same request up to date. Its masks stay as they are."""
-    digest = request.digest(options.model)
+    digest = request.digest(options.models)
     if digest is None or digest not in (earlier.get("inputs"), earlier.get("corrects")):
         made = "from other files, by another model or with other masks" if digest else "earlier"
         raise InputError(
@@ -206,16 +240,26 @@ def _carried_on(
     ct, summary, outputs = request.read_ct(), earlier, missing
     anatomy = LiverAnatomy.load(folder, ct.grid)
     replaced = files_of(missing & outputs_in(folder, whole=False))
+    # After an edit, lesions may have other numbers, and the segments follow the liver.
+    derived = [name for name in (TUMOURS, SEGMENTS) if _differs_from_file(anatomy, name, folder)]
     if is_stale:
         origin = Provenance.from_summary(earlier, scan_digest(ct))
         summary = summarise(anatomy, ct, replace(origin, name=options.name or origin.name))
         summary |= {key: earlier[key] for key in ["corrects"] if key in earlier}
         stale = outputs_in(folder, whole=False) - ({"slicer"} if slicer_file_is_current(folder, anatomy) else set())
-        outputs, replaced = outputs | stale, [SUMMARY_FILE, *files_of(stale)]
+        outputs, replaced = outputs | stale, [SUMMARY_FILE, *files_of(stale), *map(mask_file, derived)]
     with naming(name_of(request.case.ct or "", "the CT")):
         check_possible(outputs, ct)
     with atomic_files(folder, replacing=replaced, last=SUMMARY_FILE) as partial:
         write_outputs(outputs, anatomy, ct, summary, partial)
         if is_stale:
+            for name in derived:
+                write_volume(anatomy.masks[name], partial / mask_file(name))
             write_json(summary, partial / SUMMARY_FILE)
     return State.UPDATED, Segmentation.of(anatomy, summary, ct)
+
+
+def _differs_from_file(anatomy: LiverAnatomy, name: str, folder: Path) -> bool:
+    return name in anatomy.masks and anatomy.digests[name] != mask_digest(
+        load_mask(name, folder / mask_file(name), anatomy.liver.grid)
+    )

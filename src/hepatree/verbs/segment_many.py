@@ -14,18 +14,16 @@ from hepatree.io.datasets import Case, cases_in, find_cases, loose_volumes
 from hepatree.io.files import PathLike, refuse_to_overwrite
 from hepatree.io.volumes import IMAGE_SUFFIXES, Series, name_of, volume_stem
 from hepatree.nets.device import choose_device
-from hepatree.nets.model import Model, vessel_model
+from hepatree.nets.model import ModelChoice, Models
 from hepatree.report.measurements_csv import MEASUREMENTS_FILE, is_ours, write_measurements
 from hepatree.report.text import Outcome
-from hepatree.structures import VESSELS
+from hepatree.structures import LIVER
 from hepatree.team import Team
 from hepatree.verbs.result_files import outputs_for
 from hepatree.verbs.segment import Options, Request, State, segment_one
 from hepatree.verbs.segmentation import Segmentation
 
-_LABELS_NOT_USED = (
-    "This case has vessel labels of its own, and these figures are not from them. To measure them, give --from."
-)
+_LABELS_NOT_USED = "This case has labels of its own, and these figures are not from them. To measure them, give --from."
 
 
 def segment_many(
@@ -33,7 +31,7 @@ def segment_many(
     out: PathLike,
     *,
     from_: PathLike | None = None,
-    model: Model | PathLike | None = None,
+    model: ModelChoice = None,
     series: Series | Mapping[Any, Series] = None,
     name: str | None = None,
     also: str | Iterable[str] = (),
@@ -50,7 +48,7 @@ def segment_many(
     written after the last case. Under torchrun, each process takes its share of the cases.
     """
     folder, team = Path(out), Team.join()
-    options = Options(vessel_model(model), choose_device(device), outputs_for(also, report), name, force, unchecked)
+    options = Options(Models.of(model), choose_device(device), outputs_for(also, report), name, force, unchecked)
     has_table = (folder / MEASUREMENTS_FILE).exists() and is_ours(folder / MEASUREMENTS_FILE)
     refuse_to_overwrite(folder, [] if has_table else [MEASUREMENTS_FILE])
     cases = _cases_of([scans] if isinstance(scans, str | os.PathLike) else scans, folder)
@@ -81,7 +79,7 @@ def _request(case: Case, series: Series, from_: PathLike | None, labelled: Mappi
     if case.ct is None:
         raise InputError(f"case {case.name} has no CT")
     if from_ is None:
-        notes = (_LABELS_NOT_USED,) if VESSELS in case.masks else ()
+        notes = (_LABELS_NOT_USED,) if case.masks.keys() - {LIVER} else ()
         return Request(Case(case.name, case.ct, case.liver), series, notes=notes)
     if (Path(from_) / case.name / SUMMARY_FILE).exists():
         return Request(Case(case.name, case.ct), series, Path(from_) / case.name)

@@ -18,7 +18,7 @@ from hepatree.io.volumes import as_source
 from hepatree.planning.summary import Provenance, summarise
 from hepatree.report.picture import draw_preview
 from hepatree.report.text import summary_lines
-from hepatree.structures import LIVER, TRUNKS, VESSELS
+from hepatree.structures import LIVER, SEGMENTS, TRUNKS, TUMOURS, VESSELS
 from hepatree.verbs.corrections import scan_digest
 
 
@@ -47,25 +47,35 @@ class Segmentation:
         return self.other_masks.get(TRUNKS)
 
     @property
+    def tumours(self) -> Volume | None:
+        """A result of format version 1 has none, and no segments either."""
+        return self.other_masks.get(TUMOURS)
+
+    @property
+    def segments(self) -> Volume | None:
+        return self.other_masks.get(SEGMENTS)
+
+    @property
     def summary(self) -> dict[str, Any]:
-        return self._current()[1]
+        return self.current()[1]
 
     def save(self, out: PathLike) -> None:
         """Write the masks and the summary. For the other files, give `segment` a folder."""
-        anatomy, summary = self._current()
+        anatomy, summary = self.current()
         with atomic_files(Path(out), last=SUMMARY_FILE) as folder:
             anatomy.save(folder, summary)
 
     def preview(self) -> Image.Image:
         """The picture of preview.png."""
-        anatomy, summary = self._current()
+        anatomy, summary = self.current()
         return draw_preview(self._ct, Scene(anatomy), summary)
 
     @cached_property
     def _ct(self) -> Volume:
         return self._scan if isinstance(self._scan, Volume) else self._scan()
 
-    def _current(self) -> tuple[LiverAnatomy, dict[str, Any]]:
+    def current(self) -> tuple[LiverAnatomy, dict[str, Any]]:
+        """The anatomy and its summary, with any changes to the masks."""
         before = self._anatomy
         masks = {LIVER: self.liver, VESSELS: self.vessels, **self.other_masks}
         if all(

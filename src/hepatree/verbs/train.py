@@ -9,6 +9,7 @@ import torch
 
 from hepatree import __version__
 from hepatree.errors import InputError, Problems
+from hepatree.inference.analysis import find_veins
 from hepatree.inference.liver import find_liver
 from hepatree.io.datasets import DataSet, find_cases
 from hepatree.io.files import PathLike, refuse_to_overwrite, write_json
@@ -81,7 +82,11 @@ def train(
 
     with scratch_of(run, team) as scratch, torch.random.fork_rng([where] if where.type == "cuda" else []):
         intake = CasePreparer(
-            plan.preset.framing, plan.preset.two_trees, Path(cache or scratch), partial(find_liver, device=where)
+            plan.preset.framing,
+            plan.preset.multiclass,
+            Path(cache or scratch),
+            partial(find_liver, device=where),
+            partial(find_veins, device=where),
         )
         cases = _prepare(plan, intake, quiet)
         inputs = {str(role): [case.inputs for case in cases[role]] for role in cases}

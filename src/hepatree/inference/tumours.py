@@ -1,0 +1,96 @@
+"""Finding lesions, and outlining one from a point in it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from hepatree.errors import InputError
+from hepatree.geometry.grid import LPS
+from hepatree.geometry.resample import resample
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, Box, label_boxes, widened
+from hepatree.nets.model import Model
+from hepatree.prepare.framing import View
+
+_SURE_LOG_ODDS = 4.0
+# A lesion is kept if it is this large, and the model is this sure of it somewhere.
+MIN_LESION_ML, _MIN_PEAK_LOG_ODDS = 0.1, 2.5
+_POINT_SLACK_MM = 3.0
+_CLOSING_SHARE = 0.06  # Of the side of a cube of the lesion's volume.
+
+
+def find_lesions(ct: Volume, liver: Volume, model: Model, device: torch.device) -> Volume:
+    """`liver` is a mask on the CT's grid, and so is the result."""
+    view = model.framing.view(ct, liver, model.architecture.multiple)
+    log_odds, lesions = _log_odds(model, view, device), Volume(np.zeros_like(liver.data), liver.grid)
+    pieces = ndimage.label(log_odds > 0)[0]
+    for piece, box in label_boxes(pieces).items():
+        own = pieces[box := widened(box, 2, pieces.shape)] == piece
+        if own.sum() * view.grid.voxel_ml >= MIN_LESION_ML and log_odds[box][own].max() >= _MIN_PEAK_LOG_ODDS:
+            _draw(lesions, liver, view, box, own, log_odds[box])
+    return lesions
+
+
+def with_lesions_at(
+    points_mm: Sequence[Array], lesions: Volume, ct: Volume, liver: Volume, model: Model, device: torch.device
+) -> Volume:
+    """Add the lesion around each point. One that is there already can only grow."""
+    view = model.framing.view(ct, liver, model.architecture.multiple)
+    lesions = Volume(lesions.data.copy(order="K"), lesions.grid)
+    for point_mm in points_mm:
+        voxel = _voxel_in_liver(point_mm, view)
+        log_odds = _log_odds(model, view, device, view.grid.to_index(point_mm))
+        # The user's word that there is a lesion goes before the model's.
+        log_odds += max(1 - log_odds[voxel], 0) * _nearness(view, voxel)
+        pieces = ndimage.label(log_odds > 0)[0]
+        own = pieces == pieces[voxel]
+        box = widened(label_boxes(own)[1], 2, own.shape)
+        _draw(lesions, liver, view, box, own[box], log_odds[box])
+    return lesions
+
+
+def _log_odds(model: Model, view: View, device: torch.device, point: Array | None = None) -> Array:
+    background, lesion = model.logits(view, device, point)
+    log_odds = (lesion.float() - background).cpu().numpy() - model.threshold_log_odds
+    return np.where(view.inside, log_odds.clip(-_SURE_LOG_ODDS, _SURE_LOG_ODDS), -_SURE_LOG_ODDS)
+
+
+def _voxel_in_liver(point_mm: Array, view: View) -> tuple[int, ...]:
+    places_mm = view.grid.to_mm(voxels := np.argwhere(view.inside))
+
+    def distances_mm(place_mm: Array) -> Array:
+        return np.asarray(np.linalg.norm(places_mm - place_mm, axis=1))
+
+    if (apart_mm := distances_mm(point_mm)).min() > _POINT_SLACK_MM:
+        written = ",".join(f"{along:g}" for along in point_mm)
+        hint = " It would lie in it as an LPS position, so change the signs of the first two numbers."
+        raise InputError(
+            f"--tumour-at {written} lies {apart_mm.min():.0f} mm outside the liver. It takes RAS+ millimetres."
+            + hint * bool(distances_mm(point_mm * LPS).min() <= _POINT_SLACK_MM)
+        )
+    return tuple(voxels[apart_mm.argmin()].tolist())
+
+
+def _nearness(view: View, voxel: tuple[int, ...]) -> Array:
+    x, y, z = (np.exp(-(((np.arange(size) - at) / 4) ** 2)) for size, at in zip(view.grid.shape, voxel, strict=True))
+    return np.asarray(x[:, None, None] * y[:, None] * z * view.inside)
+
+
+def _draw(lesions: Volume, liver: Volume, view: View, box: Box, own: Array, log_odds: Array) -> None:
+    """Interpolate one piece's log odds onto the CT's grid. A lesion at the liver's surface runs right up to it."""
+    # Living parts of a large lesion can look like liver. What the lesion closes around is taken as part of it.
+    reach = 2 * round(_CLOSING_SHARE * np.cbrt(own.sum())) + 1
+    own = ndimage.binary_fill_holes(own | ndimage.grey_closing(own, reach, mode="constant"))
+    field = np.where(own == (log_odds > 0), log_odds, np.where(own, 1, -_SURE_LOG_ODDS))
+    field = np.where(view.inside[box], field, ndimage.maximum_filter(np.where(own, 1, -1), 3)).astype(np.float32)
+    region = lesions.crop(within := lesions.grid.box_around(view.grid.crop(box)))
+    drawn = (resample(Volume(field, view.grid.crop(box)), region.grid, average=False) > 0) & (liver.data[within] > 0)
+    # Masking by the liver can leave crumbs, which would count as lesions of their own.
+    pieces = ndimage.label(drawn.T, np.ones((3, 3, 3)))[0].T
+    if drawn.any():
+        drawn = pieces == np.bincount(pieces.T[drawn.T]).argmax()
+        # It joins a lesion that it overlaps, under that one's label.
+        known = region.data[drawn & (region.data > 0)]
+        region.data[drawn & (region.data == 0)] = known.min() if len(known) else 1
