@@ -15,7 +15,7 @@ from hepatree.errors import InputError
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
-from hepatree.inference.liver import find_liver
+from hepatree.inference.plausibility import locate_liver
 from hepatree.io.datasets import find_cases, read_case
 from hepatree.metrics.overlap import overlap
 from hepatree.report.text import table
@@ -50,7 +50,7 @@ def accuracy(case, whole, model):
     }
     if (whole / case.name).exists():
         ct, masks = read_case(find_cases(whole / case.name)[0])
-        row["Liver Dice"] = overlap(find_liver(ct, torch.device("cpu")).data, masks[LIVER].data).dice
+        row["Liver Dice"] = overlap(locate_liver(ct, None, torch.device("cpu")).data, masks[LIVER].data).dice
     return row
 
 

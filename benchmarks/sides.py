@@ -59,7 +59,9 @@ def _trainer(cases, method, preset="paper"):
     from hepatree.prepare.intake import CasePreparer
 
     preset, sets, scratch = PRESETS[preset], split(cases, "A"), Path(tempfile.mkdtemp())
-    intake = CasePreparer(preset.framing, preset.multiclass, Path(tempfile.gettempdir()) / "prepared", None)
+    intake = CasePreparer(
+        preset.framing, preset.multiclass, Path(tempfile.gettempdir()) / "prepared", lambda _, liver: liver
+    )
     pools = {
         role: Pool(intake.prepare_all(sets[role], True, quiet=True), scratch / role)
         for role in (Role.CLEAN, Role.NOISY)

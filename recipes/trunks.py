@@ -101,4 +101,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     label_livers(given.livers, given.work / "cases")
     grow_phantoms(given.shapes, given.work / "cases")
-    bundle(train_or_resume(given.work / "cases", given.work / "run", preset="trunks", method="supervised"), "trunks-1")
+    bundle(
+        train_or_resume(given.work / "cases", given.work / "run", preset="trunks", method="supervised", unchecked=True),
+        "trunks-1",
+    )

@@ -19,4 +19,4 @@ if __name__ == "__main__":
     real = [case for case in find_cases(livers) if TUMOURS in case.masks]
     cases = [case for case, _ in variants] + 2 * real + grow_phantoms(shapes, 56, work / "phantoms")[::3]
     settings = {"preset": "tumours", "method": "supervised", "steps": STEPS, "cache": work / "cache"}
-    bundle(train_or_resume(cases, work / "tumours", **settings), "tumours-1")
+    bundle(train_or_resume(cases, work / "tumours", unchecked=True, **settings), "tumours-1")

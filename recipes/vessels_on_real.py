@@ -9,7 +9,7 @@ from real_variants import grow_phantoms, label_livers, make_variants
 
 from hepatree.verbs.train import train_or_resume
 
-STEPS = 18_000
+STEPS = 13_000
 # In thicker slices the model's own labels miss too much.
 MAX_SLICE_MM = 2.5
 
@@ -19,4 +19,4 @@ if __name__ == "__main__":
     real = [case for case, slice_mm in variants if slice_mm < MAX_SLICE_MM and int(case.name[-2:]) < 6]
     cases = real + grow_phantoms(shapes, 56, work / "phantoms")
     settings = {"method": "supervised", "start": "bundled", "steps": STEPS, "cache": work / "cache"}
-    bundle(train_or_resume(cases, work / "vessels", **settings), "vessels-2")
+    bundle(train_or_resume(cases, work / "vessels", unchecked=True, **settings), "vessels-2")

@@ -4,9 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from box_liver import box_liver
 from shapes import PLAIN_LOOK, tube_case
 
-from hepatree import Case
+from hepatree import Case, segment
 from hepatree.cli import main
 from hepatree.learning.presets import PRESETS
 from hepatree.nets.architecture import Architecture
@@ -58,3 +59,12 @@ def run(monkeypatch, capsys):
         return ended.value.code, capsys.readouterr().out
 
     return command
+
+
+@pytest.fixture(scope="session")
+def box_result(tmp_path_factory):
+    """The result's folder for the liver of box_liver.py, whose scan and masks are in the folder given beside it."""
+    root, (ct, masks) = tmp_path_factory.mktemp("box"), box_liver()
+    write_case(root / "given", ct, **masks)
+    segment(root / "given/ct.nii.gz", root / "out", from_=root / "given", also="slicer,centrelines", unchecked=True)
+    return root / "out"

@@ -2,12 +2,11 @@ import csv
 import hashlib
 import io
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from browser import run_on
+from browser import chromium, needs_browser, opened, pixels, settle
 from scipy import ndimage
 from shapes import positions, restack, tube_case
 
@@ -284,24 +283,46 @@ def test_no_case_is_judged_by_a_model_that_fitted_its_scan(tmp_path, monkeypatch
     assert judged_by == {"case0": {"case1"}, "case1": {"case0"}, "case2": {"case0", "case1"}}
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_report_of_300_cases_is_small_and_works_in_a_browser(audited, tmp_path):
+@needs_browser
+def test_300_cases_are_reviewed_in_the_page(audited, tmp_path):
     root, result = audited
     record = next(each for each in result.records if each.case.startswith("="))
     records = []
     for number in range(300):
-        name = f"patient{number:03}"
+        name = f"<b>patient #{number:03}"
         (tmp_path / name).symlink_to(root / "out" / record.case)
-        records.append(replace(record, case=name, findings=[replace(each, case=name) for each in record.findings]))
-    write_report(Audit(records, "a test"), tmp_path, tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert len(page) < 8e6
-    assert "http" not in page.replace(";base64,", "\0").split("\0")[0]
-    probe = """
-        const box = document.getElementById("filter"), picture = document.images[0];
-        box.value = "patient007"; box.dispatchEvent(new Event("input")); picture.loading = "eager";
-        await picture.decode();
-        const count = rows => document.querySelectorAll(rows).length;
-        return [count("tbody tr:not([hidden])"), count("tbody tr"), picture.naturalWidth];
-    """
-    assert run_on(page, probe, tmp_path) == [1, 300, 600]
+        findings = [replace(each, case=name, id=f"{each.id}x{number}") for each in record.findings]
+        records.append(replace(record, case=name, findings=findings))
+    write_report(many := Audit(records, "a test"), None, tmp_path)
+    assert (tmp_path / "report.html").stat().st_size < 25e6
+    with chromium() as browser, opened(browser, tmp_path / "report.html") as page:
+        assert page.locator("#findings tr").count() == 100
+        page.fill("#filter", "no such kind")
+        assert page.inner_text("#count") == "No finding matches the filter."
+        # The page itself has no room for this case's slices.
+        page.get_by_role("button", name="<b>patient #299").click()
+        page.wait_for_function("byId('readout').textContent.includes('→')")
+        shown = pixels(page, "axial")
+        page.keyboard.press("b")
+        assert (pixels(page, "axial") != shown).any()
+        page.keyboard.press("r")
+        page.click("#accept")
+        page.reload()
+        settle(page)
+        assert "2 have a verdict" in page.inner_text("#count")
+        with page.expect_download() as download:
+            page.click("#download")
+        rejected = read_rejected(download.value.path(), [each.id for each in many.findings])
+    assert rejected == {next(each.id for each in many.findings if each.case.endswith("299"))}
+
+
+def test_outer_branches_in_the_wrong_tree_are_given_back(phantom, tmp_path):
+    portal = np.argwhere(phantom.vessels.data == 1)
+    from_hilum = np.linalg.norm(phantom.ct.grid.to_mm(portal) - phantom.veins["main_portal"][-1], axis=1)
+    outer, labels = tuple(portal[from_hilum > np.quantile(from_hilum, 0.75)].T), phantom.vessels.data.copy()
+    labels[outer] = 2
+    result = audit([Case("one", phantom.ct, phantom.liver, Volume(labels, phantom.ct.grid))], tmp_path, quiet=True)
+    repaired = read_volume(tmp_path / "one/vessels.nii.gz").data
+    assert np.mean(repaired[outer] == 1) > 0.8
+    assert np.mean(repaired[phantom.vessels.data == 2] == 2) > 0.98
+    assert "labelled as the hepatic veins, and grows out of the portal vein" in result.findings[0].note

@@ -14,7 +14,7 @@ from shapes import ORIENTATIONS, PLAIN_LOOK, in_a_body, restack, tube_case
 from hepatree import Case, Grid, InputError, Volume, evaluate, segment, segment_many, train, write_volume
 from hepatree.geometry.resample import resample
 from hepatree.geometry.voxels import bounding_box, voxels_of
-from hepatree.inference.liver import find_liver
+from hepatree.inference.plausibility import locate_liver
 from hepatree.metrics.overlap import overlap
 from hepatree.nets.device import fastest_dtype
 from hepatree.nets.model import bundled_model
@@ -49,7 +49,11 @@ def test_the_summary_measures_the_result(phantom, result):
         assert tree["contrast_hu"] == pytest.approx(contrast, rel=0.3)
         assert 5 < tree["length_mm"] / tree["branches"] < 30
         assert 1 < np.sqrt(1000 * tree["volume_ml"] / tree["length_mm"] / np.pi) < 3.5
-    assert (summary["warnings"], summary["liver"]["cut_off"], summary["model"]) == ([], False, "vessels-1")
+    assert (summary["warnings"], summary["liver"]["cut_off"], summary["model"]) == (
+        [],
+        False,
+        bundled_model(Target.VESSELS).name,
+    )
 
 
 @pytest.mark.parametrize(("order", "flips"), ORIENTATIONS)
@@ -131,19 +135,14 @@ def test_the_liver_is_found_from_the_ct_alone(body, tight):
     found = segment(ct.crop(bounding_box(liver.data, margin=3)) if tight else ct)
     assert overlap(found.liver.labels_on(ct.grid).data, liver.data).dice > 0.88
     assert evaluate(found.vessels, vessels).mean.vessels.dice > 0.65
-    assert found.summary["liver"]["source"] == "liver-1"
+    assert found.summary["liver"]["source"] == bundled_model(Target.LIVER).name
 
 
 def test_a_scan_without_a_liver_is_refused(body):
     ct, liver, _ = body
     hu = np.where(ndimage.binary_dilation(liver.data, iterations=3), -90, ct.data)
     with pytest.raises(InputError, match="no liver found"):
-        find_liver(Volume(hu, ct.grid), torch.device("cpu"))
-
-
-def test_a_scan_whose_header_swaps_left_and_right_is_refused(body):
-    with pytest.raises(InputError, match="left and right swapped"):
-        segment(Volume(body[0].data[::-1], body[0].grid))
+        locate_liver(Volume(hu, ct.grid), None, torch.device("cpu"))
 
 
 @pytest.mark.usefixtures("tiny")

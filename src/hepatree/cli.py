@@ -30,6 +30,7 @@ Noisy = Annotated[Path | None, Option(metavar="DIR", help="A data set whose labe
 Unlabelled = Annotated[Path | None, Option(metavar="DIR", help="A data set of scans alone.")]
 Steps = Annotated[int | None, Option(metavar="N", help="Train for N steps.  [default: the preset's]")]
 Minutes = Annotated[float | None, Option(metavar="M", help="Train for M minutes instead.")]
+Unchecked = Annotated[bool, Option("--unchecked", help="Go on where a check of plausibility refuses.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or cuda:N.  [default: cuda if there is one]")]
 
@@ -82,7 +83,7 @@ def segment(
     ] = None,
     no_report: Annotated[bool, Option("--no-report", help="Leave out report.html and preview.png.")] = False,
     force: Annotated[bool, Option("--force", help="Replace an earlier result.")] = False,
-    unchecked: Annotated[bool, Option("--unchecked", help="Go on where a check of plausibility refuses.")] = False,
+    unchecked: Unchecked = False,
     device: Device = None,
 ) -> None:
     """Find the liver, its veins, lesions and segments in CT scans, or measure corrected masks."""
@@ -173,6 +174,7 @@ def train(
     minutes: Minutes = None,
     seed: Annotated[int | None, Option(metavar="S", help="[default: 0]")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from the run's checkpoint.")] = False,
+    unchecked: Unchecked = False,
     cache: Annotated[Path | None, Option(metavar="DIR", help="Keep prepared cases here, for other runs.")] = None,
     device: Device = None,
 ) -> None:
@@ -190,6 +192,7 @@ def train(
         minutes=minutes,
         seed=seed,
         resume=resume,
+        unchecked=unchecked,
         cache=cache,
         device=device,
     )

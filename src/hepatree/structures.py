@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 LIVER, VESSELS, TRUNKS, TUMOURS, SEGMENTS = "liver", "vessels", "trunks", "tumours", "segments"
 BACKGROUND, PORTAL, HEPATIC, CAVA = 0, 1, 2, 3
 MAX_LABEL = 255
+# nnU-Net's label for what nobody has looked at. It is the name of that mask, and the meaning of that value.
+IGNORED, IGNORED_LABEL = "ignore", 254
 TREES = {"portal": PORTAL, "hepatic": HEPATIC}
 
 

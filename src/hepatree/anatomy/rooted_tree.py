@@ -19,6 +19,7 @@ class RootedTree:
     parts: tuple[Structure, ...]  # The tree's own structure, and then its trunks.
     part_of_point: Array
     voxels_mm: Array  # Of all its parts.
+    voxel_ml: float
 
     @classmethod
     def of(cls, masks: Mapping[Structure, Volume]) -> Self:
@@ -42,8 +43,10 @@ class RootedTree:
         part_of_voxel = np.repeat(np.arange(len(parts)), list(map(len, voxels)))[first]
         voxels_mm = grid.to_mm(merged[first])
         if len(parts) == 1 or not len(graph.parents):
-            return cls(graph, parts, np.zeros(len(graph.parents), dtype=int), voxels_mm)
-        return cls(graph, parts, part_of_voxel[point_index(voxels_mm).query(graph.points_mm)[1]], voxels_mm)
+            return cls(graph, parts, np.zeros(len(graph.parents), dtype=int), voxels_mm, grid.voxel_ml)
+        return cls(
+            graph, parts, part_of_voxel[point_index(voxels_mm).query(graph.points_mm)[1]], voxels_mm, grid.voxel_ml
+        )
 
     @cached_property
     def point_of_voxel(self) -> Array:

@@ -33,12 +33,13 @@ SERVES: dict[str, Mapping[int, float]] = {
 _CAUDATE = 1
 # A subtree's fit is its Dice, by length, to what the vein should serve.
 _MIN_FIT, _CLEAR_FIT, _MIN_SUBTREE_MM = 0.3, 0.6, 15.0
+_TRUNK_SHARE = 0.6
 # A vein's name follows its heaviest branch as long as that still carries this share of its subtree.
 _PORTAL_SHARE, _HEPATIC_SHARE = 0.3, 0.08
 # Two forks that are closer together than this make one trifurcation.
 _SAME_FORK_MM = 8.0
-ACCESSORY_DIAMETER_MM, _ACCESSORY_MM = 4.0, 25.0
-_MEASURED_MM = 20.0
+ACCESSORY_DIAMETER_MM, _ACCESSORY_MM = 5.0, 25.0
+_PIECE_MM, _MEASURED_PIECES = 4.0, 5
 
 
 class Branching(StrEnum):
@@ -69,14 +70,16 @@ class Vein:
 
     @property
     def diameter_mm(self) -> float:
-        """The median over 20 mm, from where it has left the vein that it comes from."""
-        graph = self.tree.graph
-        along_mm = np.cumsum(graph.step_lengths_mm[self.points])
-        start_mm = min(graph.radii_mm[self.points[0]], along_mm[-1] / 2)
-        measured = (along_mm >= start_mm) & (
-            along_mm <= max(start_mm + _MEASURED_MM, along_mm[along_mm >= start_mm][0])
+        """Of a round tube with its volume: the median over 20 mm, from where it has left the vein that it comes from."""
+        steps_mm = self.tree.graph.step_lengths_mm[self.points]
+        along_mm = np.cumsum(steps_mm)
+        pieces = (along_mm - min(self.tree.graph.radii_mm[self.points[0]], along_mm[-1] / 2)) // _PIECE_MM
+        volumes_ml = (
+            np.bincount(self.tree.point_of_voxel, minlength=self.points.max() + 1)[self.points] * self.tree.voxel_ml
         )
-        return float(2 * np.median(graph.radii_mm[self.points[measured]]))
+        measured = [pieces == piece for piece in np.unique(pieces[pieces >= 0])[:_MEASURED_PIECES]]
+        area_mm2 = np.median([1000 * volumes_ml[each].sum() / max(steps_mm[each].sum(), 0.1) for each in measured])
+        return float(2 * np.sqrt(area_mm2 / np.pi))
 
 
 def name_veins(portal: RootedTree, hepatic: RootedTree, segments: Volume) -> tuple[dict[str, Vein], Branching | None]:
@@ -152,6 +155,8 @@ def _best_subtrees(
 ) -> tuple[dict[str, int], dict[str, float]]:
     """For each vein, the point whose subtree fits it best, and that fit. No such point hangs from another."""
     steps_mm = graph.step_lengths_mm * (segment_of_point > _CAUDATE)
+    # A trunk passes through segments that it does not serve.
+    steps_mm = steps_mm * (graph.subtree_sums(steps_mm) <= _TRUNK_SHARE * steps_mm.sum())
     lengths_mm = graph.subtree_sums(steps_mm)
     allowed = allowed & (lengths_mm >= _MIN_SUBTREE_MM)
     heads, fits = {}, {}

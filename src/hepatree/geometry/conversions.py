@@ -84,6 +84,24 @@ def to_simpleitk(data: Array, grid: Grid) -> "SimpleITK.Image":
     return image
 
 
+def by_qform(grid: Grid) -> Grid:
+    """Where a program that reads only the qform, as ITK does with a sheared sform, puts this grid's NIfTI file."""
+    header = to_nibabel(np.broadcast_to(np.uint8(0), grid.shape), grid).header
+    if not header["qform_code"]:
+        return grid
+    header["sform_code"] = 0
+    return grid_of_nibabel(nibabel.Nifti1Image(np.broadcast_to(np.uint8(0), grid.shape), None, header))
+
+
+def forms_conflict_mm(grid: Grid) -> float:
+    """How far a NIfTI file's qform puts a corner from where its sform does, beyond the shear that it cannot hold."""
+    if not isinstance(grid.header, dict):
+        return 0.0
+    corners_mm = by_qform(grid).corners_mm
+    forms = grid, Grid(grid.shape, _without_shear(grid))
+    return min(float(np.linalg.norm(corners_mm - each.corners_mm, axis=1).max()) for each in forms)
+
+
 def _numeric(data: Array) -> Array:
     return data.view(np.uint8) if data.dtype == bool else data
 

@@ -72,6 +72,16 @@ class Grid:
         shape = np.ceil(voxels / multiple).astype(int) * multiple
         return cls.upright(shape, spacing, (low + high - (shape - 1) * spacing) / 2)
 
+    @classmethod
+    def anchored(
+        cls, points_mm: Array, anchor_mm: Array, spacing_mm: float, margin_mm: float, multiple: int, period: int
+    ) -> Self:
+        """As `around`, but with a voxel on the anchor whose indices are multiples of `period`."""
+        step_mm = period * spacing_mm
+        low = anchor_mm - step_mm * np.ceil((anchor_mm - points_mm.min(axis=0) + margin_mm - SAME_PLACE_MM) / step_mm)
+        voxels = (points_mm.max(axis=0) + margin_mm - low - SAME_PLACE_MM) / spacing_mm + 1
+        return cls.upright(np.ceil(voxels / multiple).astype(int) * multiple, spacing_mm, low)
+
     @property
     def spacing_mm(self) -> Array:
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
@@ -135,6 +145,14 @@ class Grid:
         return [
             (int(axis), matrix[axis, 3] + matrix[axis, n] * np.arange(self.shape[n])) for n, axis in enumerate(axes)
         ]
+
+    def shares_lattice(self, other: "Grid") -> bool:
+        """Whether each voxel here is one of the other's, or would be if that reached so far."""
+        axes = self.parallel_axes(other)
+        return axes is not None and all(
+            np.abs(along - along.round()).max() < 0.02 and abs(np.ptp(along) - len(along) + 1) < 0.5
+            for _, along in axes
+        )
 
     def box_around(self, other: "Grid") -> Box:
         """The voxels here that an overlapping grid covers."""

@@ -93,10 +93,22 @@ class Volume:
             np.moveaxis(data, n, 0)[beyond] = 0
         return Volume(data, grid)
 
+    def reconciled_with(self, grid: Grid) -> "Volume":
+        """ITK drops a sform that it cannot hold, so a file that it saves lies apart from its source. This undoes that."""
+        from hepatree.geometry.conversions import by_qform
+
+        if _fits_better(self.grid, stacked := by_qform(grid), grid):
+            return Volume(self.data, grid.affine @ self.grid.indices_in(stacked).round())
+        if _fits_better(grid, stacked := by_qform(self.grid), self.grid):
+            return Volume(self.data, stacked.affine)
+        return self
+
     def matched_to(self, grid: Grid) -> "Volume":
         """`labels_on`, refusing a mask that lies elsewhere: it would come out empty, or nearly so."""
         if self.grid.same_as(grid):
             return Volume(self.data, grid)
+        if (placed := self.reconciled_with(grid)) is not self:
+            return placed.labels_on(grid)
         marked = voxels_of(self.data)
         if len(marked):
             fits = grid.holds(self.grid.to_mm(marked[:: len(marked) // 50_000 + 1])).mean() >= MIN_SHARE_INSIDE
@@ -105,6 +117,15 @@ class Volume:
         if not fits:
             raise InputError(f"the mask lies mostly outside its image. Mask: {self.grid}. Image: {grid}")
         return self.labels_on(grid)
+
+
+def _fits_better(grid: Grid, one: Grid, other: Grid) -> bool:
+    """Whether the grid is the first one, in any order of axes, or else is a part of it and not of the other."""
+
+    def is_whole(of: Grid) -> bool:
+        return bool(np.abs(np.sort(grid.corners_mm, axis=0) - np.sort(of.corners_mm, axis=0)).max() < 0.05)
+
+    return grid.shares_lattice(one) and not is_whole(other) and (is_whole(one) or not grid.shares_lattice(other))
 
 
 def volume_digest(volume: Volume, step: int = 1) -> str:

@@ -1,6 +1,6 @@
 """From a CT, and whatever masks come with it, to the liver's anatomy. segment, audit and compare all start here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +12,8 @@ from hepatree.errors import InputError
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.inference.enhancement import sign_of_no_enhancement
-from hepatree.inference.liver import find_liver
 from hepatree.inference.phase import Phase, measure_aorta_hu, phase_of
+from hepatree.inference.plausibility import locate_liver
 from hepatree.inference.segments import find_segments
 from hepatree.inference.trunks import TrunkEvidence, hang_from_roots, trunks_beside
 from hepatree.inference.tumours import find_lesions, with_lesions_at
@@ -43,12 +43,12 @@ def analyse(
     *,
     two_trees: bool | None = None,
     checked: bool = True,
-    vessels_only: bool = False,
+    wanted: Collection[str] = (TRUNKS, TUMOURS, SEGMENTS),
     lesions_at: Sequence[Array] = (),
 ) -> Analysis:
     """Compute the masks that are not `given`. `two_trees` says whether given vessel labels tell the trees apart.
 
-    With `vessels_only` there are no trunks, lesions or segments, so the vessels are the work of one model alone.
+    `wanted` names those that follow the liver and the vessels. Without trunks, the vessels are one model's work alone.
     """
     doubts: list[str] = []
 
@@ -59,12 +59,11 @@ def analyse(
 
     check_hounsfield(ct)
     masks, evidence, model = dict(given), None, models[Target.VESSELS]
-    if LIVER not in masks:
-        masks[LIVER] = find_liver(ct, device, doubt, models[Target.LIVER])
-        if TUMOURS in given and not covers_liver(given[TUMOURS], masks[LIVER]):
-            np.maximum(masks[LIVER].data, given[TUMOURS].data > 0, out=masks[LIVER].data)
+    masks[LIVER] = locate_liver(ct, given.get(LIVER), device, doubt, models[Target.LIVER])
+    if LIVER not in given and TUMOURS in given and not covers_liver(given[TUMOURS], masks[LIVER]):
+        np.maximum(masks[LIVER].data, given[TUMOURS].data > 0, out=masks[LIVER].data)
     _, liver, liver_hu = crop_to_liver(ct, masks[LIVER])
-    if TUMOURS not in masks and not vessels_only:
+    if TUMOURS not in masks and TUMOURS in wanted:
         masks[TUMOURS] = find_lesions(ct, masks[LIVER], models[Target.TUMOURS], device)
     if lesions_at:
         masks[TUMOURS] = with_lesions_at(lesions_at, masks[TUMOURS], ct, masks[LIVER], models[Target.TUMOURS], device)
@@ -73,16 +72,16 @@ def analyse(
         two_trees = evidence.two_trees
     elif two_trees is None:
         two_trees = bool(masks[VESSELS].data.max() == HEPATIC)
-    if not vessels_only and two_trees and (evidence or TRUNKS not in masks):
+    if TRUNKS in wanted and two_trees and (evidence or TRUNKS not in masks):
         trunks = TrunkEvidence.of(ct, liver, models[Target.TRUNKS], device)
         if evidence:
-            masks = hang_from_roots(ct, evidence, trunks, masks[TUMOURS]) | masks
+            masks = hang_from_roots(ct, evidence, trunks, masks.get(TUMOURS)) | masks
         else:
             masks[TRUNKS] = trunks_beside(masks, trunks)
     elif evidence:
         masks[VESSELS] = evidence.vessels.labels
     anatomy = LiverAnatomy.of(masks, two_trees, given)
-    if SEGMENTS not in masks and not vessels_only:
+    if SEGMENTS not in masks and SEGMENTS in wanted:
         anatomy = anatomy.with_segments(find_segments(anatomy, models[Target.SEGMENTS], device))
 
     aorta_hu = measure_aorta_hu(ct, liver)
@@ -109,5 +108,5 @@ def _no_enhancement(ct: Volume, evidence: VesselEvidence, model: Model, device: 
 def find_veins(ct: Volume, masks: Mapping[str, Volume], device: torch.device) -> Volume:
     """What the segment model sees of a training case: its own veins where it has them, and otherwise those found."""
     given = {name: mask for name, mask in masks.items() if name != SEGMENTS}
-    anatomy = analyse(ct, given, Models(), device, checked=False).anatomy
+    anatomy = analyse(ct, given, Models(), device, checked=False, wanted=[TRUNKS]).anatomy
     return vein_labels(anatomy.masks if anatomy.two_trees else {LIVER: anatomy.liver})

@@ -9,8 +9,8 @@ import torch
 
 from hepatree.errors import InputError
 from hepatree.geometry.volume import Volume
-from hepatree.inference.liver import find_liver
 from hepatree.inference.phase import Phase, measure_aorta_hu, phase_of
+from hepatree.inference.plausibility import locate_liver
 from hepatree.io.datasets import Case
 from hepatree.io.dicom.choice import SeveralVolumes
 from hepatree.io.masks import load_liver
@@ -68,7 +68,9 @@ def read_portal_venous(case: Case, series: Series, device: torch.device) -> tupl
     for key in several.descriptions:
         with suppress(InputError):
             check_hounsfield(ct := load_ct(case.ct, key))
-            glances[key] = Glance.at(ct, load_liver(case.liver, ct.grid) if case.liver else find_liver(ct, device))
+            glances[key] = Glance.at(
+                ct, load_liver(case.liver, ct.grid) if case.liver else locate_liver(ct, None, device)
+            )
             if key in _best(glances):
                 best = key, ct
     chosen = _best(glances)

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from hepatree.errors import InputError, naming
 from hepatree.io.files import write_json
-from hepatree.io.label_names import structure_of, vessel_meanings
-from hepatree.structures import BACKGROUND, HEPATIC, LIVER, PORTAL, Structure, mask_names
+from hepatree.io.label_names import Unlisted, structure_of, vessel_meanings
+from hepatree.structures import BACKGROUND, HEPATIC, IGNORED, IGNORED_LABEL, LIVER, PORTAL, Structure, mask_names
 
 
 def read_meanings(path: Path) -> dict[int, int]:
-    """Map each label value to 0, 1 or 2."""
+    """Map each label value to 0, 1, 2 or IGNORED_LABEL."""
     with naming(path):
-        return vessel_meanings({value: [name] for value, name in _read_names(path).items()})
+        meanings = vessel_meanings({value: [name] for value, name in _read_names(path).items()})
+    return meanings | dict.fromkeys(read_values(path).get(IGNORED, ()), IGNORED_LABEL)
 
 
 def read_values(path: Path) -> dict[str, tuple[int, ...]]:
@@ -22,6 +23,7 @@ def read_values(path: Path) -> dict[str, tuple[int, ...]]:
         meanings = {value: structure_of([name]) for value, name in _read_names(path).items() if value}
     known = {value: each for value, each in meanings.items() if isinstance(each, Structure)}
     values = {mask: tuple(value for value in known if known[value].mask == mask) for mask in mask_names()}
+    values[IGNORED] = tuple(value for value, each in meanings.items() if each is Unlisted.NOT_LOOKED_AT)
     if values[LIVER]:
         values[LIVER] = tuple(value for value in known if known[value].in_liver)
     return {mask: own for mask, own in values.items() if own}
@@ -30,6 +32,7 @@ def read_values(path: Path) -> dict[str, tuple[int, ...]]:
 def write_meanings(meanings: Mapping[int, int], folder: Path) -> None:
     two_trees = HEPATIC in meanings.values()
     names = {BACKGROUND: "other", PORTAL: "portal vein" if two_trees else "vessel", HEPATIC: "hepatic veins"}
+    names[IGNORED_LABEL] = IGNORED
     labels = {str(value): names[meaning] if value else "background" for value, meaning in meanings.items()}
     write_json({"labels": labels}, folder / "dataset.json")
 

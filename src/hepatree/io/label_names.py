@@ -6,7 +6,7 @@ from enum import Enum
 
 from hepatree import structures
 from hepatree.errors import InputError
-from hepatree.structures import BACKGROUND, LIVER, VESSELS, Structure, structure_named
+from hepatree.structures import BACKGROUND, IGNORED, LIVER, VESSELS, Structure, structure_named
 
 _KNOWN_NAMES = '"portal vein", "hepatic vein", "vessel" and, for anything else, "background" or "other"'
 
@@ -16,6 +16,7 @@ class Unlisted(Enum):
 
     IN_LIVER = "a thrombus, a duct or an artery"
     ELSEWHERE = "background, or another organ"
+    NOT_LOOKED_AT = "to be ignored"
 
 
 _ELSEWHERE = r"background|other|aort|gall|\b(non?|not) ?(ve|liver)"
@@ -34,6 +35,7 @@ def structure_of(names: Sequence[str]) -> Structure | Unlisted | None:
     # The first match wins: "portal vein thrombus" is no vessel, and "liver vessel" is one.
     rules: list[tuple[str, Structure | Unlisted]] = [
         *((f"^{re.escape(_words(each.title))}$", each) for each in table),
+        (f"^{IGNORED}d?$", Unlisted.NOT_LOOKED_AT),
         (f"{_ELSEWHERE}|{_OTHER_VEINS}", Unlisted.ELSEWHERE),
         (_WHOLE_LIVER, structure_named(LIVER)),
         (_IN_LIVER, Unlisted.IN_LIVER),

@@ -14,7 +14,7 @@ from hepatree.io.dicom.geometry import UnevenSlices
 from hepatree.io.ircadb import MASK_NAMES, TreeMasks
 from hepatree.io.segments import Segments, SparseLabels
 from hepatree.io.volumes import Labels, PickedLabels, Source, name_of, read_content
-from hepatree.structures import HEPATIC, LIVER, MAX_LABEL, PORTAL, VESSELS, structures_of
+from hepatree.structures import BACKGROUND, HEPATIC, IGNORED_LABEL, LIVER, MAX_LABEL, PORTAL, VESSELS, structures_of
 
 LABEL_TOLERANCE = 0.01
 
@@ -59,6 +59,7 @@ def load_vessels(source: Labels, grid: Grid | None = None, meanings: Mapping[int
         labels, top = _whole_numbers(volume.data)
         if meanings is not None:
             table = np.array([meanings.get(value, 255) for value in range(256)], dtype=np.uint8)
+            table[table == IGNORED_LABEL] = BACKGROUND
             translated = table[labels]
             if translated.max() == 255:
                 raise InputError(f"it holds the labels {_listed(labels)}, but dataset.json names {sorted(meanings)}")
@@ -77,6 +78,15 @@ def load_values(source: Labels, grid: Grid | None = None, meanings: Mapping[int,
         return _placed(_whole_numbers(volume.data)[0], volume, grid if isinstance(volume, SparseLabels) else None)
 
 
+def load_ignored(source: Labels | None, grid: Grid, meanings: Mapping[int, int] | None) -> Volume | None:
+    """Where a label file says that nobody has looked. None if its data set has no such label."""
+    values = [value for value, meaning in (meanings or {}).items() if meaning == IGNORED_LABEL]
+    if source is None or not values:
+        return None
+    labels = load_values(source, grid, meanings)
+    return Volume(np.isin(labels.data, values), labels.grid).labels_on(grid)
+
+
 def _vessel_file(source: Labels, meanings: Mapping[int, int] | None) -> Volume:
     """Segments count by their names. With `meanings`, they come in the data set's values."""
     if isinstance(source, TreeMasks):
@@ -93,7 +103,7 @@ def _vessel_file(source: Labels, meanings: Mapping[int, int] | None) -> Volume:
         }
         if not trees:
             return content.by_number()
-        value_of = {meaning: value for value, meaning in meanings.items()}
+        value_of = {meaning: value for value, meaning in meanings.items() if meaning != IGNORED_LABEL}
         values = {number: number for number in content.names if not meanings.get(number)}
         values |= {number: value_of.get(tree.label) or value_of[max(value_of)] for number, tree in trees.items()}
         return SparseLabels(content.paint(values), content.grid)

@@ -21,6 +21,19 @@ _DEFAULT_NAME = r"(segment|label)?[ _]?\d*"
 class SparseLabels(Volume):
     """Labels whose file may leave out what is empty, so that all beyond their grid is background."""
 
+    def unscanned_planes(self) -> Volume | None:
+        """An uneven scan has no slice to label in some planes of its grid."""
+        if not isinstance(self.grid.header, FramelessPlanes):
+            return None
+        return Volume(np.broadcast_to(self.grid.header.within_segments, self.grid.shape), self.grid)
+
+
+@dataclass(frozen=True)
+class FramelessPlanes:
+    """The header of a SEG's grid."""
+
+    within_segments: Array  # For each plane, whether it has no frame although a segment has one close on each side.
+
 
 @dataclass(frozen=True)
 class Segments:

@@ -11,6 +11,7 @@ import numpy as np
 from nibabel.spatialimages import SpatialImage
 
 from hepatree.errors import InputError, naming
+from hepatree.geometry.conversions import forms_conflict_mm
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
 from hepatree.io import itk, nifti
@@ -42,6 +43,7 @@ ImageLike: TypeAlias = "Source | SpatialImage | SimpleITK.Image"
 Labels: TypeAlias = Source | TreeMasks | PickedLabels
 Series: TypeAlias = str | int | None
 
+_CONFLICT_MM = 0.5
 IMAGE_SUFFIXES = (*nifti.SUFFIXES, *itk.SUFFIXES)
 DICOM_SUFFIXES = (".seg.dcm", ".dcm", ".zip")
 
@@ -80,6 +82,11 @@ def read_volume(path: ImageLike, series: Series = None) -> Volume:
 
 def notes_on(grid: Grid) -> list[str]:
     """What a user should know of how a file was read."""
+    if (apart_mm := forms_conflict_mm(grid)) > _CONFLICT_MM:
+        return [
+            f"The file's qform and sform place it up to {apart_mm:.1f} mm apart. The sform was used, "
+            "and a program that prefers the qform shows other positions."
+        ]
     return [grid.header.note] if isinstance(grid.header, UnevenSlices) else []
 
 
@@ -107,9 +114,9 @@ def write_volume(volume: "Volume | SpatialImage | SimpleITK.Image", path: PathLi
 
 
 def link_volume(source: Source, volume: Volume | None, folder: Path, role: str) -> None:
-    """Give a case's folder its CT or liver: a link to a NIfTI file, and otherwise the `volume` that was read.
+    """Give a case's folder its CT or liver: a hard link to a NIfTI file, and otherwise the `volume` that was read.
 
-    DICOM is never linked or copied, since its headers name the patient.
+    A symbolic link would hold the input's path. DICOM is never linked or copied, since its headers name the patient.
     """
     if isinstance(source, Volume) or (stem := volume_stem(Path(source), nifti.SUFFIXES)) is None:
         write_volume(
@@ -118,7 +125,7 @@ def link_volume(source: Source, volume: Volume | None, folder: Path, role: str) 
         return
     link = folder / (role + Path(source).name.removeprefix(stem))
     try:
-        link.symlink_to(Path(source).resolve())
+        link.hardlink_to(Path(source).resolve())
     except OSError:
         shutil.copyfile(source, link)
 

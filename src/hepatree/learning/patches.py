@@ -15,6 +15,7 @@ from hepatree.geometry.voxels import Array
 from hepatree.learning.labels import LabelStore, soft_targets
 from hepatree.prepare.cache import DISTANCE_SCALE, OUTSIDE, PreparedCase
 from hepatree.prepare.framing import Framing
+from hepatree.structures import IGNORED_LABEL
 from hepatree.team import SINGLE_PROCESS, Team
 
 # Of the patches that are drawn around a labelled voxel, this share is told where that voxel is.
@@ -48,7 +49,7 @@ class Batch:
 
     @cached_property
     def inside(self) -> Tensor:
-        return (self.codes != OUTSIDE).float()
+        return (self.codes < IGNORED_LABEL).float()
 
     @cached_property
     def target(self) -> Tensor:
@@ -124,12 +125,17 @@ class Sampler:
         inside, intensities = codes != OUTSIDE, images[: self.framing.image_channels]
         intensities.copy_(self._vary(intensities, rng))
         image = self.framing.network_input(images, inside, middle, spread)
-        if self.framing.takes_points and labels[tuple(anchor)] and rng.random() < _POINT_CHANCE:
+        if self.framing.takes_points and labels[tuple(anchor)] == 1 and rng.random() < _POINT_CHANCE:
             self.framing.mark_point(image, half + unwarp @ (anchor - centre))
         if self.framing.in_slices:
             # The papers' losses count the whole slice, and what is masked out is background.
             codes = codes * inside
-        return image, codes, pick(case.load("distance")) / DISTANCE_SCALE, in_case.masked_fill_(~inside, -1)
+        return (
+            image,
+            codes,
+            pick(case.load("distance")) / DISTANCE_SCALE,
+            in_case.masked_fill_(~inside | (codes == IGNORED_LABEL), -1),
+        )
 
     def _place_block(self, anchor: Array, shape: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """A centre near the anchor, and the warp from offsets in the patch to those in the case.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hepatree.anatomy.branches import BranchGraph
 from hepatree.anatomy.couinaud import fitted_to_liver, join_strays
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
@@ -48,3 +49,11 @@ def true_veins(portal: Tree, hepatic: Tree) -> dict[str, Array]:
         for trunk, name in names.items()
     }
     return {name: course for name, course in courses.items() if len(course)}
+
+
+def true_territory(portal: Tree, on_branch_mm: Array, places_mm: Array) -> Array:
+    """For each place, whether the nearest end of a twig hangs from the portal vein at `on_branch_mm`."""
+    graph = BranchGraph(portal.points_mm, portal.radii_mm, portal.parents)
+    tips = np.setdiff1d(np.arange(len(portal.parents)), portal.parents)
+    hangs = graph.subtree(int(graph.nearest_points(on_branch_mm)))[tips]
+    return np.asarray(hangs[point_index(portal.points_mm[tips]).query(places_mm)[1]])

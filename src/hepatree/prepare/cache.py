@@ -15,6 +15,7 @@ from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, point_index, voxels_of
 from hepatree.io.files import atomic_file, write_json
 from hepatree.prepare.framing import View
+from hepatree.structures import IGNORED_LABEL
 
 OUTSIDE = 255
 DISTANCE_SCALE = 127
@@ -53,10 +54,12 @@ def store_case(
     inputs: str = "",
     scan: str = "",
     by_piece: bool = False,
+    ignored: Volume | None = None,
 ) -> PreparedCase:
     """Write a view and its labels, which are OUTSIDE where they do not count.
 
     With `by_piece`, patches are drawn about as often from a small piece of the labels as from a large one.
+    What is `ignored` counts in no loss, but the network still sees it.
     """
     classes = np.zeros(view.grid.shape, np.uint8) if labels is None else _classes_on(view, labels)
     marked = classes > 0
@@ -65,6 +68,8 @@ def store_case(
         distance = np.concatenate(list(map(signed_distance, *planes)), axis=2)
     else:
         distance = signed_distance(marked, view.inside)
+    if ignored is not None:
+        classes[resample(ignored, view.grid, fill=0) > 0.25] = IGNORED_LABEL
     parts: dict[Part, Array] = {
         "images": view.images.astype(np.float16),
         "labels": np.where(view.inside, classes, OUTSIDE).astype(np.uint8),

@@ -18,9 +18,10 @@ from hepatree.geometry.volume import Volume, volume_digest
 from hepatree.geometry.voxels import memory_order
 from hepatree.io.datasets import Case, read_case, read_masks
 from hepatree.io.identity import source_identity
+from hepatree.io.masks import load_ignored
 from hepatree.io.volumes import name_of, notes_on
 from hepatree.prepare.cache import PreparedCase, store_case
-from hepatree.prepare.framing import Framing
+from hepatree.prepare.framing import Framing, Target
 from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.segment_framing import vein_labels
 from hepatree.progress import notify, track
@@ -36,7 +37,7 @@ class CasePreparer:
     framing: Framing
     multiclass: bool
     cache: Path
-    find_liver: Callable[[Volume], Volume]
+    locate_liver: Callable[[Volume, Volume | None], Volume]  # It checks a given mask, and otherwise finds one.
     find_veins: Callable[[Volume, dict[str, Volume]], Volume] | None = None  # From the CT and the case's masks.
 
     def prepare_all(self, cases: list[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
@@ -71,14 +72,21 @@ class CasePreparer:
         image, masks = self._read(case, needs, veins)
         with naming(name_of(case.ct or "", f"case {case.name}")):
             given = [image, *masks.values()]
-            view = self.framing.view(image, masks.get(LIVER) or self.find_liver(image))
+            # The liver's own labels teach the finder, so it is not asked about them.
+            is_known = self.framing.sees_veins or self.framing.target is Target.LIVER
+            view = self.framing.view(
+                image, masks.get(LIVER) if is_known else self.locate_liver(image, masks.get(LIVER))
+            )
             labels = None
             for mask in (masks[name].data for name in needs):
                 labels = Volume(mask if labels is None else np.where(mask > 0, mask, labels.data), image.grid)
             if labels and not self.multiclass:
                 labels = Volume(labels.data > 0, image.grid)
             digests = _digest(given, view.grid), volume_digest(image)
-            return store_case(view, labels, folder, self.framing.in_slices, *digests, self.framing.takes_points)
+            ignored = load_ignored(case.vessels, image.grid, case.meanings) if labels else None
+            return store_case(
+                view, labels, folder, self.framing.in_slices, *digests, self.framing.takes_points, ignored
+            )
 
     def _read(self, case: Case, needs: list[str], veins: list[str]) -> tuple[Volume, dict[str, Volume]]:
         """What the framing looks at, and the masks. One that sees only veins can do without a CT."""
@@ -93,7 +101,7 @@ class CasePreparer:
             if not self.framing.sees_veins:
                 return ct, masks
             assert self.find_veins is not None
-            masks[LIVER] = masks.get(LIVER) or self.find_liver(ct)
+            masks[LIVER] = self.locate_liver(ct, masks.get(LIVER))
             return self.find_veins(ct, masks), masks
 
 

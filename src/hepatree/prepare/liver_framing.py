@@ -1,6 +1,6 @@
 """The liver alone, upright, with intensities relative to its median."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.prepare.framing import HU_PER_UNIT, Framing, Target, View, write_places
-from hepatree.prepare.liver_checks import crop_to_liver
+from hepatree.prepare.liver_checks import crop_to_liver, grid_on_liver
 
 # Around the liver's median, in units of HU_PER_UNIT. Fat and bone lie beyond, and how far says nothing about veins.
 LIVER_WINDOW = (-2.5, 4.0)
@@ -22,6 +22,8 @@ class LiverFraming(Framing):
     target = Target.VESSELS
 
     spacing_mm: float
+    # So that a model of format version 1 finds what it found. Its weights can still start a new run.
+    centred_on_box: bool = field(default=False, compare=False)
 
     @property
     def channels(self) -> int:
@@ -30,7 +32,10 @@ class LiverFraming(Framing):
     def view(self, ct: Volume, liver: Volume | None, multiple: int = 1) -> View:
         assert liver is not None
         ct, liver, median_hu = crop_to_liver(ct, liver)
-        grid = Grid.around(liver.grid.corners_mm, self.spacing_mm, multiple=multiple)
+        if self.centred_on_box:
+            grid = Grid.around(liver.grid.corners_mm, self.spacing_mm, multiple=multiple)
+        else:
+            grid = grid_on_liver(liver, self.spacing_mm, 0, multiple)
         intensity = resample(ct, grid)
         intensity -= median_hu
         intensity /= HU_PER_UNIT

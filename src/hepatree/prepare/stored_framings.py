@@ -22,4 +22,6 @@ def framing_from_json(stored: dict[str, Any]) -> Framing:
     # Format version 1 had one description for all kinds.
     if stored["spacing_mm"] is None:
         return SliceFraming(stored["paper_channels"], sato_sees_surroundings=True)
-    return (BodyFraming if stored["target"] == Target.LIVER else LiverFraming)(stored["spacing_mm"])
+    if stored["target"] == Target.LIVER:
+        return BodyFraming(stored["spacing_mm"])
+    return LiverFraming(stored["spacing_mm"], centred_on_box=True)

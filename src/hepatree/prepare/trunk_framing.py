@@ -13,7 +13,7 @@ from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.prepare.body_framing import BODY_WINDOW_HU
 from hepatree.prepare.framing import HU_PER_UNIT, Framing, Target, View, write_places
-from hepatree.prepare.liver_checks import crop_to_liver
+from hepatree.prepare.liver_checks import crop_to_liver, grid_on_liver
 from hepatree.structures import TRUNKS, VESSELS
 
 # The network sees a little further than trunks are drawn, so that they do not taper at the end.
@@ -40,7 +40,7 @@ class TrunkFraming(Framing):
         """The second image is −1 in the liver, and grows with the distance from it."""
         assert liver is not None
         _, liver, median_hu = crop_to_liver(ct, liver)
-        grid = Grid.around(liver.grid.corners_mm, self.spacing_mm, TRUNK_REACH_MM, multiple)
+        grid = grid_on_liver(liver, self.spacing_mm, TRUNK_REACH_MM, multiple)
         share = resample(liver, grid, fill=0)
         hu = resample(ct.crop(ct.grid.box_around(grid)), grid, fill=np.nan, window=BODY_WINDOW_HU)
         coarse = Grid.around(grid.corners_mm, _DISTANCE_STEP_MM)

@@ -6,12 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hepatree.geometry.grid import Grid
 from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.prepare.framing import HU_PER_UNIT, Framing, Target, View, write_places
-from hepatree.prepare.liver_checks import crop_to_liver
+from hepatree.prepare.liver_checks import crop_to_liver, grid_on_liver
 
 _WINDOW_HU = (-40.0, 240.0)
 _MARGIN_MM = 2.0
@@ -33,7 +32,7 @@ class TumourFraming(Framing):
     def view(self, ct: Volume, liver: Volume | None, multiple: int = 1) -> View:
         assert liver is not None
         _, liver, median_hu = crop_to_liver(ct, liver)
-        grid = Grid.around(liver.grid.corners_mm, self.spacing_mm, _MARGIN_MM, multiple)
+        grid = grid_on_liver(liver, self.spacing_mm, _MARGIN_MM, multiple)
         intensity = resample(ct.crop(ct.grid.box_around(grid)), grid, window=_WINDOW_HU)
         intensity -= median_hu
         intensity /= HU_PER_UNIT

@@ -1,5 +1,6 @@
 """Auditing one case at a time into a folder, so that an interrupted audit carries on."""
 
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.errors import InputError, naming, without_paths
 from hepatree.geometry.volume import Volume
 from hepatree.inference.analysis import analyse
@@ -29,16 +31,13 @@ from hepatree.repair.records import (
     AUDIT_FORMAT_VERSION,
     AUDIT_REPORT_FILE,
     AUDIT_SUMMARY_FILE,
-    PICTURES,
-    PICTURES_PER_CASE,
     RECORD_FILE,
     STATE_FILE,
     CaseRecord,
     Finding,
     read_state,
 )
-from hepatree.repair.snapshots import snapshot
-from hepatree.structures import VESSELS
+from hepatree.structures import TRUNKS, TUMOURS, VESSELS
 
 _STYLE_CASES = 12
 
@@ -48,6 +47,7 @@ class Auditor:
     folder: Path
     judges: Judges
     device: torch.device
+    draw_case: Callable[[Path, Mapping[int, int] | None, Volume], None]  # Into its folder, while its CT is at hand.
 
     def style_of(self, cases: list[Case], settings: dict[str, Any]) -> LabelStyle:
         """Measured once and stored, so that a resumed audit judges as the first part did."""
@@ -66,7 +66,7 @@ class Auditor:
         widths = []
         for case in cases[:: (len(cases) - 1) // _STYLE_CASES + 1]:
             with suppress(InputError):  # The case's own record will say why.
-                widths.append(width_of(*self._read(case)[1:]))
+                widths.append(width_of(*self._read(case)[1:3]))
         measured = [width for width in widths if width]
         style = LabelStyle(has_trees(cases), float(np.median(measured)) if measured else 1.0)
         if widths:
@@ -90,22 +90,22 @@ class Auditor:
                 case.name, source, None, [Finding(f"N{source}", case.name, FaultKind.NOT_AUDITED, [], None, 0, 1, note)]
             )
 
-    def _read(self, case: Case) -> tuple[Volume, Volume, VesselEvidence]:
+    def _read(self, case: Case, wanted: Collection[str] = ()) -> tuple[Volume, Volume, VesselEvidence, LiverAnatomy]:
         ct, masks = read_case(case, [VESSELS])
         label = masks.pop(VESSELS)
         with naming(name_of(case.ct or "", "the CT")):
             check_hounsfield(ct)
-            evidence = analyse(ct, masks, Models.of(self.judges.for_scan(ct)), self.device, vessels_only=True).evidence
-        assert evidence is not None
-        return ct, label, evidence
+            found = analyse(ct, masks, Models.of(self.judges.for_scan(ct)), self.device, wanted=wanted)
+        assert found.evidence is not None
+        return ct, label, found.evidence, found.anatomy
 
     def _audit(self, case: Case, style: LabelStyle, source: str) -> CaseRecord:
-        ct, label, evidence = self._read(case)
+        ct, label, evidence, rooted = self._read(case, [TRUNKS, TUMOURS])
         assert case.ct is not None
         assert case.vessels is not None
         original = load_values(case.vessels, ct.grid, case.meanings)
         faults = sorted(
-            find_faults(ct, label, evidence, style), key=lambda fault: -fault.confidence * len(fault.voxels)
+            find_faults(ct, label, evidence, rooted, style), key=lambda fault: -fault.confidence * len(fault.voxels)
         )
         # What falls on a tumour, or beyond the label's own grid, changes nothing and is no finding.
         sizes = np.bincount(Edits.of(faults, evidence.liver, original, case.meanings).fault, minlength=len(faults))
@@ -119,14 +119,9 @@ class Auditor:
         record = CaseRecord(case.name, source, noise_between(label, repaired(label, faults), evidence.liver), findings)
         with atomic_folder(self.folder / case.name) as folder:
             link_volume(case.ct, ct, folder, "ct")
-            link_volume(
-                case.liver if isinstance(case.liver, str | Path) else evidence.liver, evidence.liver, folder, "liver"
-            )
+            write_volume(evidence.liver, folder / "liver.nii.gz")
             write_volume(edits.applied_to(original), folder / "vessels.nii.gz")
             edits.save(folder)
             record.save(folder)
-            (folder / PICTURES).mkdir()
-            for fault, finding in zip(faults[:PICTURES_PER_CASE], findings, strict=False):
-                picture = snapshot(ct, label, fault.voxels, fault.classes, np.array(finding.position_mm))
-                (folder / PICTURES / f"{finding.id}.jpg").write_bytes(picture)
+            self.draw_case(folder, case.meanings, ct)
         return record

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.errors import InputError
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import voxels_of
@@ -20,23 +21,25 @@ def width_of(label: Volume, evidence: VesselEvidence) -> float | None:
     return LabelMatch(label, evidence).width
 
 
-def find_faults(ct: Volume, label: Volume, evidence: VesselEvidence, style: LabelStyle) -> list[Fault]:
+def find_faults(
+    ct: Volume, label: Volume, evidence: VesselEvidence, rooted: LiverAnatomy, style: LabelStyle
+) -> list[Fault]:
     """A fault of the whole case comes alone and holds the whole repair, since all else depends on it."""
     found = evidence.vessels
     if not found.labels.data.any():
         raise InputError("the judge finds no vessel at all in this scan")
     if not label.data.any():
-        voxels = voxels_of(found.labels.data)
-        classes = found.labels.data[tuple(voxels.T)] if style.two_trees else np.ones(len(voxels), np.uint8)
+        voxels = voxels_of(rooted.vessels.data)
+        classes = rooted.vessels.data[tuple(voxels.T)] if style.two_trees else np.ones(len(voxels), np.uint8)
         return [Fault(FaultKind.EMPTY, voxels, classes, 1.0, "the repaired label is the model's alone")]
 
     whole = find_misplacement(label, found)
     if whole is None and style.two_trees and evidence.two_trees:
         whole = find_swap(label, found)
     if whole is None:
-        return find_local_faults(ct, label, evidence, style)
+        return find_local_faults(ct, label, evidence, rooted, style)
     mended = whole.restored
     if whole.kind is not FaultKind.UNRELATED:
-        mended = repaired(mended, find_local_faults(ct, mended, evidence, style))
+        mended = repaired(mended, find_local_faults(ct, mended, evidence, rooted, style))
     voxels = voxels_of(mended.data != label.data)
     return [Fault(whole.kind, voxels, mended.data[tuple(voxels.T)], whole.confidence, whole.note)]

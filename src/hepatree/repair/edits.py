@@ -12,7 +12,7 @@ from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, voxels_of
 from hepatree.repair.faults import Fault
-from hepatree.structures import BACKGROUND
+from hepatree.structures import BACKGROUND, TREES
 
 EDITS_FILE = "edits.npz"
 
@@ -39,7 +39,9 @@ class Edits:
         value_of = {meanings[value]: value for value in sorted(meanings, key=lambda value: (uses[value], -value))}
         old = original.data[tuple(voxels.T)]
         new = np.array([value_of.get(each, 0) for each in range(3)], dtype=np.uint8)[classes]
-        free = np.isin(old, [0, value_of[BACKGROUND], *(value for value, meaning in meanings.items() if meaning)])
+        free = np.isin(
+            old, [0, value_of[BACKGROUND], *(value for value, meaning in meanings.items() if meaning in TREES.values())]
+        )
         changes = free & (old != new)
         return cls(
             voxels[changes].astype(np.int32),

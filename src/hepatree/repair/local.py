@@ -12,16 +12,16 @@ from scipy.special import expit
 
 from hepatree.anatomy.branches import split_into_pieces
 from hepatree.anatomy.connect import FAINT_LOG_ODDS
-from hepatree.geometry.skeleton import VoxelSet
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, point_index
 from hepatree.inference.vessels import VesselEvidence
 from hepatree.planning.density import liver_median_hu
 from hepatree.repair.faults import Fault, FaultKind, LabelStyle
 from hepatree.repair.match import LabelMatch
-from hepatree.structures import HEPATIC, PORTAL
+from hepatree.repair.wrong_trees import find_wrong_trees
 
-_MIN_ML = 0.03
+_MIN_ML, _MIN_PART_ML = 0.03, 0.3
 # A faint vessel that crosses thick slices leaves smaller pieces than this in good labels.
 _MIN_BLOB_ML = 0.06
 # A data set's labels are too wide or too narrow beyond these multiples of the model's volume.
@@ -32,11 +32,12 @@ _ODD_BRANCH_WIDTH = 2.6
 _MAX_GAP_MM = 25
 _ROUND_ELONGATION = 2.0
 _DIM_SHARE = 0.3
-# The model is more often wrong about the tree of a twig than about that of a large branch.
-_WRONG_TREE_LOG_ODDS, _WRONG_TREE_LOG_ODDS_IF_LARGE, _LARGE_PIECE_ML = 2.0, 0.7, 2.0
+_SURE_LOG_ODDS = 5.0
 
 
-def find_local_faults(ct: Volume, label: Volume, evidence: VesselEvidence, style: LabelStyle) -> list[Fault]:
+def find_local_faults(
+    ct: Volume, label: Volume, evidence: VesselEvidence, rooted: LiverAnatomy, style: LabelStyle
+) -> list[Fault]:
     """Each voxel belongs to one fault at most, so any of them can be rejected without the others."""
     claimed = np.zeros_like(label.data, dtype=bool)
     faults: list[Fault] = []
@@ -52,14 +53,14 @@ def find_local_faults(ct: Volume, label: Volume, evidence: VesselEvidence, style
 
     mended = accept(_false_blobs(ct, LabelMatch(label, evidence)))
     if style.two_trees and evidence.two_trees:
-        mended = accept(_wrong_trees(LabelMatch(mended, evidence)))
+        mended = accept(find_wrong_trees(mended, evidence, rooted))
     match = LabelMatch(mended, evidence)
     # What all labels of a set share is the set's habit, and may be a fault. What this label differs
     # by is how this scan's vessels look to an annotator, and the repair follows it.
     too_thick = style.width > _USUAL_WIDTHS[1]
     too_thin = style.width < (_HASTY_WIDTH if match.miss_rate > _HASTY_MISS_RATE else _USUAL_WIDTHS[0])
     styled = match.found_again(match.width / style.width if too_thick or too_thin else match.width, style.two_trees)
-    accept(_missing(styled, match.miss_rate))
+    accept(_missing(styled, match.miss_rate, rooted))
     accept(_wrong_widths(styled, too_thick, too_thin))
     return faults
 
@@ -71,7 +72,7 @@ def repaired(label: Volume, faults: list[Fault]) -> Volume:
     return Volume(data, label.grid)
 
 
-def _missing(match: LabelMatch, miss_rate: float) -> list[Fault]:
+def _missing(match: LabelMatch, miss_rate: float, rooted: LiverAnatomy) -> list[Fault]:
     """By Bayes' rule, the more seldom a label misses vessels, the more its silence counts against one."""
     if not len(match.seen):
         return []
@@ -82,15 +83,30 @@ def _missing(match: LabelMatch, miss_rate: float) -> list[Fault]:
     # A gap has labelled vessel at two ends: above its first point, and below its last.
     labelled_ends = (match.covered[graph.parents] & (graph.parents >= 0)).astype(int)
     np.add.at(labelled_ends, graph.parents[match.covered & (graph.parents >= 0)], 1)
+    # What hangs from no root is noise, or a lesion's own vessel.
+    hangs = np.bincount(points, rooted.vessels.data[tuple(voxels.T)] > 0, len(log_odds)) > 0
+    is_sure = match.evidence.log_odds_of_point >= _SURE_LOG_ODDS
     faults = []
     for rows in split_into_pieces(voxels):
         own = np.unique(points[rows])
-        posterior = float(log_odds[own].mean()) + math.log(miss_rate)
-        if posterior > 0:
-            span_mm = np.linalg.norm(np.ptp(graph.points_mm[own], axis=0))
-            kind = FaultKind.GAP if labelled_ends[own].sum() >= 2 and span_mm < _MAX_GAP_MM else FaultKind.MISSING
-            faults.append(Fault(kind, voxels[rows], match.found.labels.data[tuple(voxels[rows].T)], expit(posterior)))
+        if log_odds[own].mean() + math.log(miss_rate) <= 0 or not hangs[own].any():
+            continue
+        span_mm = np.linalg.norm(np.ptp(graph.points_mm[own], axis=0))
+        kind = FaultKind.GAP if labelled_ends[own].sum() >= 2 and span_mm < _MAX_GAP_MM else FaultKind.MISSING
+        # A reviewer may want a branch's clear trunk without its faint twigs, so they are separate findings.
+        for part in _sure_parts(voxels[rows], is_sure[points[rows]], match.label.grid.voxel_ml):
+            mine = voxels[rows[part]]
+            confidence = expit(match.evidence.log_odds_at(match.mm(mine)) / 2 - 1.5 + math.log(miss_rate) / 2).mean()
+            faults.append(Fault(kind, mine, match.found.labels.data[tuple(mine.T)], confidence))
     return faults
+
+
+def _sure_parts(voxels: Array, is_sure: Array, voxel_ml: float) -> list[Array]:
+    """The rows of each sure piece that is large enough to judge, and then all the other rows."""
+    sure = np.flatnonzero(is_sure)
+    parts = [sure[rows] for rows in split_into_pieces(voxels[sure]) if len(rows) * voxel_ml >= _MIN_PART_ML]
+    rest = np.setdiff1d(np.arange(len(voxels)), np.concatenate([np.zeros(0, dtype=int), *parts]))
+    return [*parts, rest] if len(rest) * voxel_ml >= _MIN_PART_ML else [np.arange(len(voxels))]
 
 
 def _false_blobs(ct: Volume, match: LabelMatch) -> list[Fault]:
@@ -122,36 +138,6 @@ def _false_blobs(ct: Volume, match: LabelMatch) -> list[Fault]:
         strays = rows[~supported[rows] & ~match.on_found_vessel[rows]]
         for part in split_into_pieces(drawn[strays]):
             faults += judge(strays[part], stands_alone=False)
-    return faults
-
-
-def _wrong_trees(match: LabelMatch) -> list[Fault]:
-    """A piece that the model gives to the other tree, and that in the label itself grows out of that tree."""
-    label, faults = match.label.data, []
-    said = match.found.tree_of_point[match.drawn_points] * match.on_found_vessel
-    evidence = match.evidence
-    candidates = point_index(evidence.view.grid.to_mm(evidence.voxels))
-
-    def log_odds_of(tree: int, piece: Array) -> float:
-        """The network's own, before neighbouring branches had their say."""
-        hepatic_log_odds = float(np.median(evidence.hepatic_log_odds[candidates.query(match.mm(piece))[1]]))
-        return hepatic_log_odds if tree == HEPATIC else -hepatic_log_odds
-
-    for tree, other in ((PORTAL, HEPATIC), (HEPATIC, PORTAL)):
-        doubted = (label[tuple(match.drawn.T)] == tree) & (said != tree)
-        voxels, verdicts = match.drawn[doubted], said[doubted]
-        for rows in split_into_pieces(voxels):
-            piece, share = voxels[rows], float(np.mean(verdicts[rows] == other))
-            if share > 0.5:
-                shell = tuple(VoxelSet(piece).outer_shell().clip(0, np.array(label.shape) - 1).T)
-                around = label[shell]
-                # A vessel that leaves the liver may join its own tree outside.
-                has_outlet = np.count_nonzero(evidence.liver.data[shell] == 0) * match.label.grid.voxel_ml > _MIN_ML
-                grows_out_of_other = np.count_nonzero(around == other) > np.count_nonzero(around == tree)
-                is_large = len(piece) * match.label.grid.voxel_ml > _LARGE_PIECE_ML
-                needed_log_odds = _WRONG_TREE_LOG_ODDS_IF_LARGE if is_large else _WRONG_TREE_LOG_ODDS
-                if grows_out_of_other and not has_outlet and log_odds_of(other, piece) > needed_log_odds:
-                    faults.append(Fault(FaultKind.WRONG_TREE, piece, np.full(len(piece), other, np.uint8), 0.9 * share))
     return faults
 
 

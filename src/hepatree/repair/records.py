@@ -16,7 +16,6 @@ RECORD_FILE, AUDIT_SUMMARY_FILE = "audit.json", "summary.json"
 STATE_FILE, AUDIT_REPORT_FILE = ".audit.json", "report.html"
 # Version 2 stores the grid with each case's edits.
 AUDIT_FORMAT_VERSION = 2
-PICTURES, PICTURES_PER_CASE = "pictures", 10
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,12 @@ def find_swap(label: Volume, found: Vessels) -> Misplacement | None:
     if len(agreements) < 2 or max(agreements) > _SWAPPED_AGREEMENT:
         return None
     swapped = Volume(np.array([0, HEPATIC, PORTAL], dtype=np.uint8)[label.data], label.grid)
-    return Misplacement(FaultKind.SWAPPED, swapped, float(np.mean(ours != theirs)), "portal and hepatic change places")
+    return Misplacement(
+        FaultKind.SWAPPED,
+        swapped,
+        float(np.mean(ours != theirs)),
+        "the portal vein is labelled as the hepatic veins, and the other way round",
+    )
 
 
 def _fit(label: Volume, found: Volume) -> float:

@@ -93,7 +93,7 @@ async function start(data) {
     write("margin", withStatus("cut through").length ? "0 mm" : margins.length ? `${Math.min(...margins).toFixed(1)} mm` : "–");
     byId("disagreement").hidden = !(Math.abs((outcome.byTerritories ?? outcome.remnant) - outcome.remnant) / outcome.whole > tables.disagreement[0]);
     const what = [operation ?? segments.join(","), ...others].filter(Boolean).join("+");
-    write("command", `hepatree plan RESULT --remove ${what}${what.includes("tumour") ? ` --margin ${tables.margin}` : ""}`);
+    write("command", `hepatree plan . --remove ${what}${what.includes("tumour") ? ` --margin ${tables.margin}` : ""}`);
   }
 
   const toggled = (list, item, wanted) => [...list.filter(each => each !== item), ...(wanted ? [item] : [])];

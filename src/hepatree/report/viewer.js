@@ -226,6 +226,7 @@ function sliceViewer({ describe, onMove = () => {} }) {
   return {
     open(next) {
       [stack, overlays, zoom] = [next, [], 1];
+      if (!stack) return;
       for (const view of views) [view.slider.max, view.shown] = [stack.size[view.axes[2]] - 1, null];
       Object.assign(byId("window-level"), { min: Math.round(stack.stored[0]), max: Math.round(stack.stored[1]) });
       byId("window-level").value = (stack.window[0] + stack.window[1]) / 2;

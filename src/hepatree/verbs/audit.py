@@ -18,12 +18,11 @@ from hepatree.progress import track
 from hepatree.repair.auditor import Auditor
 from hepatree.repair.judges import Judges
 from hepatree.repair.records import (
-    AUDIT_REPORT_FILE,
     AUDIT_SUMMARY_FILE,
     Audit,
     Finding,
 )
-from hepatree.report.audit import write_report
+from hepatree.report.audit import write_report, write_slices
 from hepatree.team import Team
 from hepatree.verbs.train import train_or_resume
 
@@ -68,7 +67,7 @@ def audit(
         "clean": [[each.scan, each.labels] for each in trusted],
         "minutes": minutes,
     }
-    auditor = Auditor(folder, judges, where)
+    auditor = Auditor(folder, judges, where, write_slices)
     style = team.on_leader(lambda: auditor.style_of(cases, settings))
     records = team.share_out(
         lambda share: [auditor.record_of(case, style) for case in track(share, "Auditing", quiet)], cases
@@ -89,5 +88,5 @@ def _write_results(result: Audit, meanings: Mapping[int, int] | None, folder: Pa
     if meanings:
         write_meanings(meanings, folder)
     write_json(result.as_json(), folder / AUDIT_SUMMARY_FILE)
-    write_report(result, folder, folder / AUDIT_REPORT_FILE)
+    write_report(result, meanings, folder)
     write_findings(map(Finding.as_row, result.findings), folder / FINDINGS_FILE)

@@ -216,5 +216,5 @@ def _score(model: Model, case: Case, device: str | None) -> dict[str, Any]:
     ct, masks = read_case(case, [VESSELS])
     reference = masks.pop(VESSELS)
     with naming(f"test case {case.name}"):
-        found = analyse(ct, masks, Models.of(model), choose_device(device), checked=False, vessels_only=True).anatomy
+        found = analyse(ct, masks, Models.of(model), choose_device(device), checked=False, wanted=()).anatomy
     return {"case": case.name, **evaluate(found.vessels, reference, within=found.liver).mean.as_json()}

@@ -17,7 +17,7 @@ from hepatree.io.archives import on_disk
 from hepatree.io.dataset_json import read_meanings, read_values
 from hepatree.io.datasets import Case, DataSet, cases_in, find_cases, has_trees, loose_volumes
 from hepatree.io.ircadb import TreeMasks
-from hepatree.io.masks import load_liver, load_mask, load_vessels
+from hepatree.io.masks import load_ignored, load_liver, load_mask, load_vessels
 from hepatree.io.segments import SparseLabels
 from hepatree.io.volumes import ImageLike, PickedLabels, Source, as_source, name_of, volume_stem
 from hepatree.metrics.lesions import LesionScores, lesion_scores
@@ -189,6 +189,10 @@ def _score_case(found: Case, reference: Case, region: Region | None, per_tree: b
 
 def _score_vessels(found_case: Case, reference_case: Case, region: Region | None, per_tree: bool) -> Result:
     reference, found = _labels_of(reference_case, "reference"), _labels_of(found_case, "found")
+    unscanned = [each.unscanned_planes() for each in (reference, found) if isinstance(each, SparseLabels)]
+    trunks = load_mask(TRUNKS, found_case.masks[TRUNKS], found.grid) if TRUNKS in found_case.masks else None
+    found = found.reconciled_with(reference.grid)
+    trunks = trunks and Volume(trunks.data, found.grid).upright()
     if isinstance(reference, SparseLabels) and reference.grid.overlaps(found.grid):
         # What was found beyond its frames is false, and must count.
         reference = reference.labels_on(reference.grid.extended_over(found.grid))
@@ -200,10 +204,13 @@ def _score_vessels(found_case: Case, reference_case: Case, region: Region | None
     if region is not None:
         inside = load_liver(region, grid).data
         ours, theirs = ours * inside, theirs * inside
+    ignored = load_ignored(reference_case.vessels, grid, reference_case.meanings)
+    for unknown in filter(None, [ignored, *unscanned]):
+        known = unknown.labels_on(grid).data == 0
+        ours, theirs = ours * known, theirs * known
     vessels = _score(ours > 0, theirs > 0, grid)
     if not per_tree:
         return Result(vessels)
-    trunks = load_mask(TRUNKS, found_case.masks[TRUNKS], found.grid) if TRUNKS in found_case.masks else None
 
     def tree_scores(name: str, label: int) -> TreeScores:
         labels = [each.label for each in structures_of(TRUNKS) if each.continues == name]

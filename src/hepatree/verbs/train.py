@@ -10,7 +10,7 @@ import torch
 from hepatree import __version__
 from hepatree.errors import InputError, Problems
 from hepatree.inference.analysis import find_veins
-from hepatree.inference.liver import find_liver
+from hepatree.inference.plausibility import locate_liver, refuse
 from hepatree.io.datasets import DataSet, find_cases
 from hepatree.io.files import PathLike, refuse_to_overwrite, write_json
 from hepatree.learning.learner import Role
@@ -50,6 +50,7 @@ def train(
     minutes: float | None = None,
     seed: int | None = None,
     resume: bool = False,
+    unchecked: bool = False,
     device: str | None = None,
     cache: PathLike | None = None,
     quiet: bool = False,
@@ -57,7 +58,8 @@ def train(
     """Train, write the run to the folder `out`, and return its model.
 
     `start` is "scratch", "bundled", or a model. With `resume`, settings that are left out are those
-    of the run. `cache` is a folder that keeps the prepared cases for other runs.
+    of the run. `cache` is a folder that keeps the prepared cases for other runs. `unchecked` takes cases
+    that a check of plausibility would refuse.
     """
     run, team, where = Path(out), Team.join(), choose_device(device)
     quiet = quiet or not team.is_leader
@@ -80,12 +82,14 @@ def train(
         notify(f"The method {settings.method} has no use for --{role}, so those cases are not read.", quiet)
     first = None if checkpoint else plan.starting_model(start or settings.start)
 
+    # The cases of a stopped run have been accepted before.
+    doubt = partial(notify, quiet=quiet) if unchecked or checkpoint else refuse
     with scratch_of(run, team) as scratch, torch.random.fork_rng([where] if where.type == "cuda" else []):
         intake = CasePreparer(
             plan.preset.framing,
             plan.preset.multiclass,
             Path(cache or scratch),
-            partial(find_liver, device=where),
+            partial(locate_liver, device=where, doubt=doubt),
             partial(find_veins, device=where),
         )
         cases = _prepare(plan, intake, quiet)

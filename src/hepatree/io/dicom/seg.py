@@ -1,6 +1,8 @@
 """Reading a DICOM SEG: binary, fractional or a label map. Frames are placed by position."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from hepatree.io.dicom.frames import Frame, parsing
 from hepatree.io.dicom.geometry import mask_grid
 from hepatree.io.dicom.pixels import decoder_for
 from hepatree.io.dicom.stacks import parallel_sets
-from hepatree.io.segments import Segments
+from hepatree.io.segments import FramelessPlanes, Segments
+
+_MAX_GAP_MM = 10.0
 
 
 def segments_of(frames: list[Frame]) -> Segments:
@@ -45,4 +49,11 @@ def segments_of(frames: list[Frame]) -> Segments:
                 np.maximum(labels[plane], (decode(frame.index) >= least) * value, out=labels[plane])
         return labels.T
 
-    return Segments(grid, names, paint)
+    numbers: dict[int, set[int]] = {}
+    for frame, plane in zip(stack.frames, planes.tolist(), strict=True):
+        numbers.setdefault(plane, set()).add(frame.get("ReferencedSegmentNumber", 1))
+    frameless = np.zeros(grid.shape[2], dtype=bool)
+    for below, above in pairwise(sorted(numbers)):
+        if (above - below) * grid.spacing_mm[2] <= _MAX_GAP_MM and numbers[below] & numbers[above]:
+            frameless[below + 1 : above] = True
+    return Segments(replace(grid, header=FramelessPlanes(frameless)) if frameless.any() else grid, names, paint)

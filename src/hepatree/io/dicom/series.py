@@ -126,7 +126,7 @@ def _decoded(frames: list[Frame]) -> Array:
         return True
 
     # Plain files are read faster than threads can take turns.
-    is_packed = frames[0].file.member or frames[0].syntax.is_private or frames[0].syntax.is_compressed
+    is_packed = frames[0].file.member or not frames[0].syntax.is_transfer_syntax or frames[0].syntax.is_compressed
     with ThreadPoolExecutor(os.cpu_count() if is_packed else 1) as workers:
         for dtype in (np.int16, np.float32) if whole else (np.float32,):
             planes = np.empty(shape, dtype)

@@ -1,0 +1,70 @@
+"""Branches that are labelled as the other tree. A branch belongs to the tree that it grows out of."""
+
+import numpy as np
+
+from hepatree.anatomy.branches import split_into_pieces
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
+from hepatree.geometry.skeleton import OFFSETS
+from hepatree.geometry.volume import Volume
+from hepatree.geometry.voxels import Array, point_index, voxels_of
+from hepatree.inference.vessels import VesselEvidence
+from hepatree.prepare.segment_framing import vein_labels
+from hepatree.repair.faults import Fault, FaultKind
+from hepatree.structures import HEPATIC, PORTAL, TREES, TRUNKS, structure_named
+
+_NEAR_MM, _SURE_LOG_ODDS = 2.5, 1.2
+# The share of a piece that the rooted trees may give to its own label, or must give to the other.
+_MAX_AGREEMENT, _MIN_DISAGREEMENT = 0.75, 0.5
+_MIN_OPINION, _LARGE_ML = 0.2, 1.0
+
+
+def find_wrong_trees(label: Volume, evidence: VesselEvidence, rooted: LiverAnatomy) -> list[Fault]:
+    """`rooted` holds the trees as a model hangs them from their roots."""
+    drawn = voxels_of(label.data)
+    drawn = drawn[rooted.liver.data[tuple(drawn.T)] > 0]
+    veins = vein_labels(rooted.masks)
+    if not (len(drawn) and len(found := voxels_of(veins.data))):
+        return []
+    distances_mm, nearest = point_index(veins.grid.to_mm(found)).query(label.grid.to_mm(drawn))
+    at = tuple(found[nearest].T)
+    said = np.minimum(veins.data[at], HEPATIC) * (distances_mm <= _NEAR_MM)
+    at_root = rooted.masks[TRUNKS].data[at] > 0
+    labelled, titles = label.data[tuple(drawn.T)], {each: structure_named(name).title for name, each in TREES.items()}
+    candidates = point_index(evidence.view.grid.to_mm(evidence.voxels))
+
+    def is_sure(tree: int, rows: Array) -> bool:
+        """By the network's own evidence, which the way to a root had no say in."""
+        hepatic_log_odds = np.median(evidence.hepatic_log_odds[candidates.query(label.grid.to_mm(drawn[rows]))[1]])
+        return bool((hepatic_log_odds if tree == HEPATIC else -hepatic_log_odds) > _SURE_LOG_ODDS)
+
+    faults = []
+    for tree, other in ((PORTAL, HEPATIC), (HEPATIC, PORTAL)):
+        note = f"It is labelled as the {titles[tree].lower()}, and grows out of the {titles[other].lower()}."
+        own = np.flatnonzero(labelled == tree)
+        for piece in (own[rows] for rows in split_into_pieces(drawn[own])):
+            agreeing, disagreeing = np.mean(said[piece] == tree), np.mean(said[piece] == other)
+            is_large = len(piece) * label.grid.voxel_ml > _LARGE_ML
+            # A whole piece that has no way to its own root, and touches the other tree.
+            is_stray = not (at_root & (said == tree))[piece].any() and _contacts(drawn[piece], label)[other] > 0
+            if is_stray and (agreeing <= disagreeing or (agreeing < _MAX_AGREEMENT and not is_large)):
+                wrong = [(piece, 0.95 if disagreeing > max(agreeing, _MIN_OPINION) else 0.6)]
+            else:
+                # Where a wrong branch also touches its label's tree, only the model can say where the two part.
+                doubted, wrong = piece[said[piece] != tree], []
+                for part in (doubted[rows] for rows in split_into_pieces(drawn[doubted])):
+                    contacts, share = _contacts(drawn[part], label), float(np.mean(said[part] == other))
+                    if share > _MIN_DISAGREEMENT and contacts[other] > contacts[tree] and is_sure(other, part):
+                        wrong.append((part, 0.8 * share))
+            faults += [
+                Fault(FaultKind.WRONG_TREE, drawn[rows], np.full(len(rows), other, np.uint8), confidence, note)
+                for rows, confidence in wrong
+            ]
+    return faults
+
+
+def _contacts(voxels: Array, label: Volume) -> Array:
+    """How many voxels of each label touch these."""
+    shape = label.grid.shape
+    around = np.unique(np.ravel_multi_index(tuple((voxels[:, None] + OFFSETS).reshape(-1, 3).T), shape, "clip"))
+    around = np.setdiff1d(around, np.ravel_multi_index(tuple(voxels.T), shape), assume_unique=True)
+    return np.bincount(label.data[np.unravel_index(around, shape)], minlength=HEPATIC + 1)
