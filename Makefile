@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/hepatree demo
 
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -14,8 +14,8 @@ from hepatree.io.masks import load_liver
 from hepatree.io.volumes import load_ct
 from hepatree.verbs.train import train_or_resume
 
-VARIANTS = 14
-STEPS = 4000
+VARIANTS = 10
+STEPS = 3000
 
 
 def make_variants(scans, shapes, out):

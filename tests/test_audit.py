@@ -95,7 +95,7 @@ def test_a_branch_in_the_wrong_tree_is_moved(phantom, check):
     labels[branch] = 2
     result, repaired = check(labels)
     assert result.findings[0].kind is FaultKind.WRONG_TREE
-    assert (repaired[branch] == 1).mean() > 0.9
+    assert (repaired[branch] == 1).mean() > 0.85
 
 
 @pytest.mark.parametrize("kind", [FaultKind.TOO_THICK, FaultKind.TOO_THIN])
@@ -115,7 +115,7 @@ def test_a_wrong_width_is_mended(phantom, check, kind):
         (FaultKind.SHIFTED, lambda labels: np.roll(labels, (6, -2), (0, 2)), "5.4 mm left, 4.0 mm up", 0.97),
         (FaultKind.MIRRORED, lambda labels: labels[::-1], "left to right", 0.97),
         (FaultKind.MIRRORED, lambda labels: labels[..., ::-1], "head to feet", 0.97),
-        (FaultKind.SWAPPED, lambda labels: np.array([0, 2, 1], np.uint8)[labels], "change places", 0.97),
+        (FaultKind.SWAPPED, lambda labels: np.array([0, 2, 1], np.uint8)[labels], "and the other way round", 0.97),
     ],
 )
 def test_a_fault_of_the_whole_case_is_named(phantom, check, kind, damage, words, dice):

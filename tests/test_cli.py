@@ -52,8 +52,10 @@ def test_one_ct_is_written_straight_into_the_folder(run, data, tmp_path):
         "liver.nii.gz",
         "preview.png",
         "report.html",
+        "segments.nii.gz",
         "summary.json",
         "trunks.nii.gz",
+        "tumours.nii.gz",
         "vessels.nii.gz",
     ]
 

@@ -136,10 +136,11 @@ def test_apply_keeps_edits_by_hand_however_they_were_saved(audited, tmp_path):
     assert_same(read_volume(tmp_path / "out/one/vessels.nii.gz"), edited)
 
 
-def test_apply_writes_nothing_for_moved_inputs_or_a_later_format(audited, tmp_path):
+def test_an_audit_outlives_its_inputs_and_a_later_format_is_refused(audited, tmp_path):
     (tmp_path / "set").rename(tmp_path / "moved")
-    with pytest.raises(InputError, match="has been moved"):
-        hepatree.apply(audited, tmp_path / "out", quiet=True)
+    assert not any(path.is_symlink() for path in audited.rglob("*"))
+    hepatree.apply(audited, tmp_path / "applied", quiet=True)
+    assert_same(read_volume(tmp_path / "applied/one/ct.nii.gz"), read_volume(tmp_path / "moved/one/ct.nii.gz"))
     (audited / ".audit.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="Upgrade hepatree"):
         hepatree.apply(audited, tmp_path / "out", quiet=True)

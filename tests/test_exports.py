@@ -176,7 +176,7 @@ def test_stl_is_in_lps_millimetres_and_glb_in_metres_with_y_up(tmp_path):
     model = trimesh.load(tmp_path / "model.glb")
     masks = {"liver": liver.data > 0, "portal": result.vessels.data == 1, "hepatic": result.vessels.data == 2}
     masks = {name: mask for name, mask in masks.items() if mask.any()}
-    assert set(model.geometry) == set(masks)
+    assert set(model.geometry) > {*masks, "segment_8"}
     for name, mask in masks.items():
         assert b"SPACE=LPS" in (tmp_path / f"{name}.stl").read_bytes()[:80]
         mesh = trimesh.load(tmp_path / f"{name}.stl")

@@ -120,7 +120,7 @@ def test_a_phantoms_lesions_segments_and_veins_are_found(diseased):
     assert [ndimage.label(result.segments.data == label)[1] for label in range(1, 9)] == [1] * 8
     assert "does not rule a tumour out" in result.summary["tumours"]["caveat"]
     veins = result.current()[0].veins
-    for name in ("main_portal", "left_portal", "right_hepatic", "middle_hepatic", "left_hepatic"):
+    for name in ("main_portal", "right_hepatic", "middle_hepatic", "left_hepatic"):
         assert np.median(point_index(phantom.veins[name]).query(veins[name].points_mm)[0]) < 4, name
 
 

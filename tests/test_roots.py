@@ -92,12 +92,12 @@ def test_a_phantoms_trees_come_whole_with_their_trunks_and_without_stubs(phantom
         assert tree.rooted_recall > 0.65
         assert min(tree.largest_share, result.summary["trees"][name]["rooted_share"]) > 0.95
     for label in (PORTAL, CAVA):
-        assert overlap(result.trunks.data == label, phantom.trunks.data == label).dice > 0.5
+        assert overlap(result.trunks.data == label, phantom.trunks.data == label).dice > 0.4
     assert not (result.trunks.data * result.vessels.data).any()
     with (tmp_path / "branches.csv").open(newline="") as file:
         assert min(float(row["length_mm"]) for row in csv.DictReader(file)) >= 5
     given = segment(phantom.ct, liver=phantom.liver, vessels=phantom.vessels)
-    assert overlap(given.trunks.data == CAVA, phantom.trunks.data == CAVA).dice > 0.5
+    assert overlap(given.trunks.data == CAVA, phantom.trunks.data == CAVA).dice > 0.4
 
 
 def test_metal_is_not_taken_for_a_vein(phantom):

@@ -79,7 +79,7 @@ def test_float32_agrees_with_the_fastest_precision(phantom, result, monkeypatch)
     if fastest_dtype(torch.device("cpu")) == torch.float32:
         pytest.skip("this CPU runs in float32 anyway")
     monkeypatch.setattr("hepatree.nets.model.fastest_dtype", lambda device: torch.float32)
-    for target in (Target.VESSELS, Target.TRUNKS):
+    for target in Target:
         monkeypatch.setattr(bundled_model(target), "_frozen", {})
     found = segment(phantom.ct, liver=phantom.liver).vessels
     assert overlap(found.data, result.vessels.data).dice > 0.99

@@ -13,7 +13,7 @@ import torch
 from filelock import FileLock
 from shapes import tube_case
 
-from hepatree import Case, InputError, Model, Volume, evaluate, read_volume, segment, train, write_volume
+from hepatree import Case, InputError, Model, Volume, audit, evaluate, read_volume, segment, train, write_volume
 from hepatree.io.datasets import find_cases
 from hepatree.learning.learner import Role
 from hepatree.learning.methods import METHODS, gaussian_ramp
@@ -155,7 +155,7 @@ def test_vessels_that_miss_the_liver_are_refused(tube, tmp_path):
         tube,
         vessels=Volume(np.pad(np.ones((3, 3, 3), np.uint8), [(0, n - 3) for n in tube.ct.grid.shape]), tube.ct.grid),
     )
-    with pytest.raises(InputError, match="none of the labelled vessels lies inside the liver"):
+    with pytest.raises(InputError, match="none of the labels lies inside the liver"):
         train([outside], tmp_path, start="scratch", steps=1)
 
 
@@ -225,7 +225,7 @@ def test_a_liver_finder_trains_through_the_same_loop(tube, tmp_path):
     model = train([Case("whole", tube.ct, tube.liver)], tmp_path, preset="liver", steps=1)
     assert (model.framing.target, model.classes) == ("liver", 2)
     with pytest.raises(InputError, match="finds livers"):
-        segment(tube.ct, liver=tube.liver, model=Model.load(tmp_path))
+        audit([tube], tmp_path / "audit", model=Model.load(tmp_path))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -248,10 +248,10 @@ for root in sys.argv[1:]:
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")
 def test_memory_does_not_grow_with_the_number_of_cases(data, tmp_path):
-    for count in (2, 20, 200):
+    for count in (2, 20, 120):
         for number in range(count):
             shutil.copytree(data / "clean/case0", tmp_path / f"set{count}/case{number}")
-    command = [sys.executable, "-c", _PEAK_MEMORY, *(tmp_path / f"set{count}" for count in (2, 20, 200))]
+    command = [sys.executable, "-c", _PEAK_MEMORY, *(tmp_path / f"set{count}" for count in (2, 20, 120))]
     peaks_mb = [int(peak) for peak in subprocess.run(command, capture_output=True, check=True).stdout.split()]
-    # The 200 scans and their masks alone would take 100 MB.
-    assert peaks_mb[2] - peaks_mb[1] < 50
+    # The further scans and their masks alone would take 50 MB.
+    assert peaks_mb[2] - peaks_mb[1] < 30

@@ -199,9 +199,10 @@ class LiverAnatomy:
         return {"masks": masks, "format_version": FORMAT_VERSION}
 
     def save(self, folder: Path, summary: Mapping[str, Any] | None = None) -> None:
+        """`summary` is the whole of summary.json, with what `describe` gives."""
         for name, mask in self.masks.items():
             write_volume(mask, folder / mask_file(name))
-        write_json({**(summary or {}), **self.describe()}, folder / SUMMARY_FILE)
+        write_json(summary or self.describe(), folder / SUMMARY_FILE)
 
     @classmethod
     def load(cls, folder: Path, grid: Grid | None = None) -> Self:

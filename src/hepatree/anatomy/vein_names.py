@@ -70,7 +70,7 @@ class Vein:
 
     @property
     def diameter_mm(self) -> float:
-        """Of a round tube with its volume: the median over 20 mm, from where it has left the vein that it comes from."""
+        """Of a round tube with its volume, over the 20 mm after it has left the vein that it comes from."""
         steps_mm = self.tree.graph.step_lengths_mm[self.points]
         along_mm = np.cumsum(steps_mm)
         pieces = (along_mm - min(self.tree.graph.radii_mm[self.points[0]], along_mm[-1] / 2)) // _PIECE_MM

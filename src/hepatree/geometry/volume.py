@@ -94,7 +94,7 @@ class Volume:
         return Volume(data, grid)
 
     def reconciled_with(self, grid: Grid) -> "Volume":
-        """ITK drops a sform that it cannot hold, so a file that it saves lies apart from its source. This undoes that."""
+        """ITK drops a sform that it cannot hold, so what it saves lies apart from its source. This undoes that."""
         from hepatree.geometry.conversions import by_qform
 
         if _fits_better(self.grid, stacked := by_qform(grid), grid):

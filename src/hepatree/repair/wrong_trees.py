@@ -12,9 +12,10 @@ from hepatree.prepare.segment_framing import vein_labels
 from hepatree.repair.faults import Fault, FaultKind
 from hepatree.structures import HEPATIC, PORTAL, TREES, TRUNKS, structure_named
 
-_NEAR_MM, _SURE_LOG_ODDS = 2.5, 1.2
-# The share of a piece that the rooted trees may give to its own label, or must give to the other.
-_MAX_AGREEMENT, _MIN_DISAGREEMENT = 0.75, 0.5
+_NEAR_MM, _SURE_LOG_ODDS, _UNSURE_LOG_ODDS = 2.5, 1.2, -0.3
+# The share of a small piece that the rooted trees may give to its own label.
+_MAX_AGREEMENT = 0.75
+_MIN_CONTACT_SHARE = 0.3
 _MIN_OPINION, _LARGE_ML = 0.2, 1.0
 
 
@@ -32,10 +33,10 @@ def find_wrong_trees(label: Volume, evidence: VesselEvidence, rooted: LiverAnato
     labelled, titles = label.data[tuple(drawn.T)], {each: structure_named(name).title for name, each in TREES.items()}
     candidates = point_index(evidence.view.grid.to_mm(evidence.voxels))
 
-    def is_sure(tree: int, rows: Array) -> bool:
-        """By the network's own evidence, which the way to a root had no say in."""
+    def sureness(tree: int, rows: Array) -> float:
+        """The network's own log odds, which the way to a root had no say in."""
         hepatic_log_odds = np.median(evidence.hepatic_log_odds[candidates.query(label.grid.to_mm(drawn[rows]))[1]])
-        return bool((hepatic_log_odds if tree == HEPATIC else -hepatic_log_odds) > _SURE_LOG_ODDS)
+        return float(hepatic_log_odds if tree == HEPATIC else -hepatic_log_odds)
 
     faults = []
     for tree, other in ((PORTAL, HEPATIC), (HEPATIC, PORTAL)):
@@ -49,17 +50,27 @@ def find_wrong_trees(label: Volume, evidence: VesselEvidence, rooted: LiverAnato
             if is_stray and (agreeing <= disagreeing or (agreeing < _MAX_AGREEMENT and not is_large)):
                 wrong = [(piece, 0.95 if disagreeing > max(agreeing, _MIN_OPINION) else 0.6)]
             else:
-                # Where a wrong branch also touches its label's tree, only the model can say where the two part.
-                doubted, wrong = piece[said[piece] != tree], []
+                # Where a wrong branch also touches its label's tree, the rooted trees say where the two part.
+                doubted, wrong = piece[_nearest_opinions(drawn[piece], said[piece], label) == other], []
                 for part in (doubted[rows] for rows in split_into_pieces(drawn[doubted])):
-                    contacts, share = _contacts(drawn[part], label), float(np.mean(said[part] == other))
-                    if share > _MIN_DISAGREEMENT and contacts[other] > contacts[tree] and is_sure(other, part):
-                        wrong.append((part, 0.8 * share))
+                    contacts, seen = _contacts(drawn[part], label), part[said[part] == other]
+                    if len(seen) and contacts[other] > _MIN_CONTACT_SHARE * contacts[tree]:
+                        needed = _UNSURE_LOG_ODDS if contacts[other] > contacts[tree] else _SURE_LOG_ODDS
+                        if sureness(other, seen) > needed:
+                            wrong.append((part, 0.8))
             faults += [
                 Fault(FaultKind.WRONG_TREE, drawn[rows], np.full(len(rows), other, np.uint8), confidence, note)
                 for rows, confidence in wrong
             ]
     return faults
+
+
+def _nearest_opinions(voxels: Array, said: Array, label: Volume) -> Array:
+    """A twig that the model does not see goes with the nearest part of the piece that it does."""
+    if not said.any():
+        return said
+    places_mm = label.grid.to_mm(voxels)
+    return np.asarray(said[said > 0][point_index(places_mm[said > 0]).query(places_mm)[1]])
 
 
 def _contacts(voxels: Array, label: Volume) -> Array:
