@@ -181,9 +181,7 @@ if __name__ == "__main__":
             show({case.name: named_anatomy(case, case.liver if with_liver else None, model) for case in cases})
     if "points" in given.parts:
         scores = [score for case in cases for score in from_points(case, model)]
-        print(
-            f"{len(scores)} lesions from a point: mean Dice {np.mean(scores):.3f}, lowest {np.sort(scores)[:5].round(2)}"
-        )
+        print(f"{len(scores)} lesions from a point: Dice {np.mean(scores):.3f}, lowest {np.sort(scores)[:5].round(2)}")
     if "steadiness" in given.parts:
         show(dict(row for case in cases if case.name in UNCLIPPED for row in steadiness(case, model)), mean=False)
     if given.unlabelled:

@@ -15,11 +15,21 @@ def volumes(folder):
     return ct, masks["liver"], masks["vessels"]
 
 
-def segment(folder):
+def anatomy(folder):
     import hepatree
 
+    ct = volumes(folder)[0]
+    return lambda: hepatree.segment(ct, device="cpu") and None
+
+
+def vessels(folder):
+    import torch
+
+    from hepatree.inference.analysis import analyse
+    from hepatree.nets.model import Models
+
     ct, liver, _ = volumes(folder)
-    return lambda: hepatree.segment(ct, liver=liver, device="cpu") and None
+    return lambda: analyse(ct, {"liver": liver}, Models(), torch.device("cpu"), wanted=["trunks"]) and None
 
 
 def _pipeline(folder, pipeline):

@@ -44,11 +44,15 @@ def command(*arguments):
 
 def vessels(given):
     for case in (SMALL, LARGE):
-        ours, *peers = side_by_side(
-            *((each, given.cases / case) for each in (sides.segment, sides.papers_pipeline, sides.nnunet))
+        functions = (sides.anatomy, sides.vessels, sides.papers_pipeline, sides.nnunet)
+        whole, ours, papers, nnunet = side_by_side(*((each, given.cases / case) for each in functions))
+        row(
+            f"CT to the whole anatomy, {case}",
+            "Three nnU-Net networks",
+            whole,
+            nnunet._replace(seconds=3 * nnunet.seconds),
         )
-        for name, theirs in zip(("The papers' pipeline", "nnU-Net's network"), peers, strict=True):
-            row(f"CT and liver to vessels, {case}", name, ours, theirs)
+        row(f"CT and liver to rooted trees, {case}", "The papers' pipeline", ours, papers)
 
 
 def process(given):

@@ -33,6 +33,7 @@ from hepatree.structures import (
     structure_named,
     structures_of,
 )
+from hepatree.threads import in_threads
 
 SUMMARY_FILE = "summary.json"
 FORMAT_VERSION = 2
@@ -76,7 +77,7 @@ class LiverAnatomy:
         structures = (*self.structures, *structures_of(SEGMENTS))
         divided = replace(self, masks={**self.masks, SEGMENTS: segments}, structures=structures)
         # These take long to work out, and the segments change nothing in them.
-        vars(divided).update(box=self.box, trees=self.trees)
+        vars(divided).update(trees=self.trees, boxes=self.boxes | {SEGMENTS: label_boxes(segments.data)})
         return divided
 
     @property
@@ -94,7 +95,9 @@ class LiverAnatomy:
     @cached_property
     def box(self) -> Box:
         """Around all the structures."""
-        boxes = [bounding_box(mask.data, margin=1) for mask in self.masks.values() if mask.data.any()]
+        boxes = [
+            widened(box, 1, self.masks[name].grid.shape) for name, own in self.boxes.items() for box in own.values()
+        ]
         return tuple(
             slice(min(s.start for s in sides), max(s.stop for s in sides)) for sides in zip(*boxes, strict=True)
         )
@@ -102,7 +105,7 @@ class LiverAnatomy:
     @cached_property
     def boxes(self) -> dict[str, dict[int, Box]]:
         """Around each label of each mask."""
-        return {name: label_boxes(mask.data) for name, mask in self.masks.items()}
+        return dict(zip(self.masks, in_threads(label_boxes, (mask.data for mask in self.masks.values())), strict=True))
 
     @cached_property
     def cropped(self) -> dict[str, Volume]:
@@ -126,11 +129,12 @@ class LiverAnatomy:
 
     @cached_property
     def trees(self) -> dict[Structure, RootedTree]:
-        return {
-            tree: RootedTree.of({each: self.mask_of(each) for each in (tree, *self.trunks_of(tree))})
+        masks = {
+            tree: {each: self.mask_of(each) for each in (tree, *self.trunks_of(tree))}
             for tree in self.structures
             if tree.is_tree
         }
+        return dict(zip(masks, in_threads(RootedTree.of, masks.values()), strict=True))
 
     def trunks_of(self, tree: Structure) -> list[Structure]:
         return [each for each in self.structures if each.continues == tree.name]
@@ -184,7 +188,7 @@ class LiverAnatomy:
     @cached_property
     def digests(self) -> dict[str, str]:
         """Each changes with any voxel of its mask, and not with the way that the mask is stored."""
-        return {name: mask_digest(mask) for name, mask in self.masks.items()}
+        return dict(zip(self.masks, in_threads(mask_digest, self.masks.values()), strict=True))
 
     def describe(self) -> dict[str, Any]:
         """The part of summary.json that `load` reads."""
@@ -200,22 +204,24 @@ class LiverAnatomy:
 
     def save(self, folder: Path, summary: Mapping[str, Any] | None = None) -> None:
         """`summary` is the whole of summary.json, with what `describe` gives."""
-        for name, mask in self.masks.items():
-            write_volume(mask, folder / mask_file(name))
+        in_threads(lambda name: write_volume(self.masks[name], folder / mask_file(name)), self.masks)
         write_json(summary or self.describe(), folder / SUMMARY_FILE)
 
     @classmethod
     def load(cls, folder: Path, grid: Grid | None = None) -> Self:
         """The masks as they are now, on `grid` or else on the liver's. One that has been edited counts as given."""
         summary = read_summary(folder)
-        masks: dict[str, Volume] = {}
-        for name in summary["masks"]:
-            masks[name] = load_mask(name, folder / mask_file(name), grid)
-            grid = masks[name].grid
+        read = in_threads(lambda name: load_mask(name, folder / mask_file(name)), summary["masks"])
+        masks = {}
+        for name, mask in zip(summary["masks"], read, strict=True):
+            with naming(folder / mask_file(name)):
+                masks[name] = mask.matched_to(grid or read[0].grid)
         had_trees = VESSELS not in summary["masks"][VESSELS]["structures"]
         anatomy = cls.of(masks, had_trees or None)
         given = {name for name, stored in summary["masks"].items() if stored["given"]}
-        return replace(anatomy, given=frozenset(given | anatomy.edited_since(summary)))
+        loaded = replace(anatomy, given=frozenset(given | anatomy.edited_since(summary)))
+        vars(loaded).update(digests=anatomy.digests)
+        return loaded
 
     def edited_since(self, summary: Mapping[str, Any]) -> set[str]:
         """The masks that are not the ones that the summary describes."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from hepatree.errors import InputError
 from hepatree.geometry.grid import Grid
-from hepatree.geometry.voxels import Array, Box, voxels_of
+from hepatree.geometry.voxels import Array, Box, memory_order, voxels_of
 
 if TYPE_CHECKING:
     import nibabel
@@ -82,16 +82,22 @@ class Volume:
             matrix = grid.indices_in(self.grid)
             moved = ndimage.affine_transform(self.data, matrix, output_shape=grid.shape, order=0, mode="grid-constant")
             return Volume(moved, grid)
-        data = self.data.transpose([axis for axis, _ in axes])
+        data, wanted = self.data.transpose([axis for axis, _ in axes]), []
         for n, (_, indices) in enumerate(axes):
             if n == 2 and planes_at is not None:
                 indices = np.interp(planes_at, np.arange(len(indices)), indices)
             # A tie goes the same way in the patient, whichever way the axis is stored.
-            nearest = np.floor(indices + 0.5 + 1e-3 * np.sign(indices[-1] - indices[0])).astype(int)
+            wanted.append(np.floor(indices + 0.5 + 1e-3 * np.sign(indices[-1] - indices[0])).astype(int))
+        # Only the part that is needed is copied, and along the memory, from its slowest axis on.
+        lows = [int(np.clip(each.min(), 0, size - 1)) for each, size in zip(wanted, data.shape, strict=True)]
+        data = data[tuple(slice(low, max(each.max(), low) + 1) for each, low in zip(wanted, lows, strict=True))]
+        data = data.transpose(order := memory_order(data))
+        for n, axis in enumerate(order):
+            nearest = wanted[axis] - lows[axis]
             beyond = (nearest < 0) | (nearest >= data.shape[n])
-            data = data.take(nearest, axis=n, mode="clip")
+            data = data[nearest.clip(0, len(data) - 1)] if n == 0 else data.take(nearest, axis=n, mode="clip")
             np.moveaxis(data, n, 0)[beyond] = 0
-        return Volume(data, grid)
+        return Volume(data.transpose(np.argsort(order)), grid)
 
     def reconciled_with(self, grid: Grid) -> "Volume":
         """ITK drops a sform that it cannot hold, so what it saves lies apart from its source. This undoes that."""

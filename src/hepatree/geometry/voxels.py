@@ -45,18 +45,20 @@ def moments(mask: Array) -> tuple[Array, Array]:
     return mean, np.sqrt(np.maximum(square - mean**2, 1))
 
 
-def point_index(points: Array) -> "KDTree":
-    return KDTree(points, balanced_tree=False, compact_nodes=False)
+def point_index(points: Array, for_far_places: bool = False) -> "KDTree":
+    """Tight nodes take longer to build, and pay where the places that are looked up lie far from the points."""
+    return KDTree(points, leafsize=32 if for_far_places else 16, balanced_tree=False, compact_nodes=for_far_places)
 
 
 def label_boxes(labels: Array) -> dict[int, Box]:
     """The smallest box around each label that occurs."""
-    from scipy import ndimage
-
     if not labels.any():
         return {}
     order, outer = memory_order(labels), bounding_box(labels)
-    part = labels[outer].view(np.uint8) if labels.dtype == bool else labels[outer]
+    if (part := labels[outer]).max() == 1:
+        return {1: outer}
+    from scipy import ndimage
+
     boxes = {}
     for label, sides in enumerate(ndimage.find_objects(part.transpose(order)), start=1):
         if sides:

@@ -11,7 +11,7 @@ from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.errors import InputError
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
-from hepatree.inference.enhancement import sign_of_no_enhancement
+from hepatree.inference.enhancement import is_clearly_enhanced, sign_of_no_enhancement
 from hepatree.inference.phase import Phase, measure_aorta_hu, phase_of
 from hepatree.inference.plausibility import locate_liver
 from hepatree.inference.segments import find_segments
@@ -85,14 +85,18 @@ def analyse(
         anatomy = anatomy.with_segments(find_segments(anatomy, models[Target.SEGMENTS], device))
 
     aorta_hu = measure_aorta_hu(ct, liver)
-    graphs = [evidence.graph] if evidence else [tree.within(structure) for structure, tree in anatomy.trees.items()]
+    is_rooted = not evidence or TRUNKS in anatomy.masks
+    graphs = [tree.within(structure) for structure, tree in anatomy.trees.items()] if is_rooted else []
+    # Faint veins are judged by the vessel model alone, since the trunk model finds wide ones even without contrast.
+    is_clear = evidence is not None and is_clearly_enhanced(ct, evidence, graphs, liver_hu)
+    graphs = [evidence.graph] if evidence and not is_clear else graphs
     phase = phase_of(aorta_hu, liver_hu, vein_hu(ct, graphs))
     if evidence and phase is Phase.ARTERIAL:
         doubt(
             f"this scan is in the arterial phase: the aorta has {aorta_hu:.0f} HU and the liver {liver_hu:.0f} HU, "
             "so arteries would be taken for veins. A scan in the portal venous phase is needed"
         )
-    elif evidence and (sign := _no_enhancement(ct, evidence, model, device)):
+    elif evidence and not is_clear and (sign := _no_enhancement(ct, evidence, model, device)):
         doubt(f"the veins are not enhanced: {sign}. A scan in the portal venous phase is needed")
     return Analysis(anatomy, evidence, phase, tuple(doubts))
 

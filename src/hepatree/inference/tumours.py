@@ -14,9 +14,9 @@ from hepatree.geometry.voxels import Array, Box, label_boxes, widened
 from hepatree.nets.model import Model
 from hepatree.prepare.framing import View
 
-_SURE_LOG_ODDS = 4.0
+_SURE_LOG_ODDS = 5.0
 # A lesion is kept if it is this large, and the model is this sure of it somewhere.
-MIN_LESION_ML, _MIN_PEAK_LOG_ODDS = 0.1, 2.5
+MIN_LESION_ML, _MIN_PEAK_LOG_ODDS = 0.1, 3.7
 _POINT_SLACK_MM = 3.0
 _CLOSING_SHARE = 0.06  # Of the side of a cube of the lesion's volume.
 

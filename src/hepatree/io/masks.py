@@ -10,9 +10,9 @@ from hepatree.geometry.enclosure import without_vessel_holes
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
-from hepatree.io.dicom.geometry import UnevenSlices
 from hepatree.io.ircadb import MASK_NAMES, TreeMasks
 from hepatree.io.segments import Segments, SparseLabels
+from hepatree.io.uneven import UnevenSlices
 from hepatree.io.volumes import Labels, PickedLabels, Source, name_of, read_content
 from hepatree.structures import BACKGROUND, HEPATIC, IGNORED_LABEL, LIVER, MAX_LABEL, PORTAL, VESSELS, structures_of
 

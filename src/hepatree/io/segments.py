@@ -13,6 +13,7 @@ from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
 from hepatree.io.label_names import Unlisted, structure_of, vessel_meanings
+from hepatree.io.uneven import FramelessPlanes
 from hepatree.structures import LIVER, MAX_LABEL, TUMOURS, VESSELS, Structure, structure_named
 
 _DEFAULT_NAME = r"(segment|label)?[ _]?\d*"
@@ -26,13 +27,6 @@ class SparseLabels(Volume):
         if not isinstance(self.grid.header, FramelessPlanes):
             return None
         return Volume(np.broadcast_to(self.grid.header.within_segments, self.grid.shape), self.grid)
-
-
-@dataclass(frozen=True)
-class FramelessPlanes:
-    """The header of a SEG's grid."""
-
-    within_segments: Array  # For each plane, whether it has no frame although a segment has one close on each side.
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,10 @@ from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
 from hepatree.io import itk, nifti
 from hepatree.io.archives import on_disk
-from hepatree.io.dicom import series as dicom
-from hepatree.io.dicom.geometry import UnevenSlices
 from hepatree.io.files import PathLike, atomic_file
 from hepatree.io.ircadb import TreeMasks
 from hepatree.io.segments import Segments
+from hepatree.io.uneven import UnevenSlices
 
 if TYPE_CHECKING:
     import SimpleITK
@@ -98,6 +97,8 @@ def read_content(source: Source, want: str | None, series: Series = None) -> Vol
         if on_disk(path) is None:
             raise InputError("no such file or folder")
         if path.is_dir() or not path.name.lower().endswith(IMAGE_SUFFIXES):
+            from hepatree.io.dicom import series as dicom  # pydicom is slow to import.
+
             return dicom.read(path, None if series is None else str(series), want)
         if series is not None:
             raise InputError("--series chooses within a DICOM export, but this file is one volume")
@@ -137,7 +138,7 @@ def load_ct(source: Source, series: Series = None) -> Volume:
             raise InputError("this is a segmentation, not a CT")
         ct.grid.check_scan_size()
         if min(ct.grid.shape) == 1:
-            hint = ". Give the folder of its series" if isinstance(ct, dicom.DicomVolume) else ""
+            hint = ". Give the folder of its series" if hasattr(ct, "series_key") else ""
             raise InputError(f"a 3D scan is needed, but this is a single slice of shape {ct.grid.shape}{hint}")
         if ct.data.dtype.kind == "f" and not np.isfinite([ct.data.min(), ct.data.max()]).all():
             raise InputError("it holds NaN or infinite values")

@@ -78,7 +78,8 @@ PRESETS = {
         ),
         optimisation=Optimisation(Optimiser.MUON, rate=3e-3, weight_decay=0.05),
         steps=6000,
-        threshold=0.4,
+        # Annotators draw a lesion with its faint rim, and a margin is safer for it.
+        threshold=0.17,
     ),
     "segments": Preset(
         SegmentFraming(spacing_mm=4.0),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -48,11 +49,11 @@ class Surroundings:
 
     def __init__(self, mask: Volume) -> None:
         padded = np.pad(mask.data, 2)
-        grown = borders(padded.view(np.uint8) + 1) | padded
-        for axis in range(3):
-            np.moveaxis(grown, axis, 0)[[0, -1]] = False
+        grown = padded.copy(order="K")
+        for axis, step in product(range(3), (-1, 1)):
+            grown |= np.roll(padded, step, axis)
         self._grown = Volume(grown, mask.grid.crop(tuple(slice(-2, size + 2) for size in mask.grid.shape)))
-        self._wall: Any = point_index(self._grown.grid.to_mm(voxels_of(borders(grown))))
+        self._wall: Any = point_index(self._grown.grid.to_mm(voxels_of(borders(grown))), for_far_places=True)
 
     def gaps_mm(self, others: VoxelGroups) -> Array:
         """To the nearest voxel of each group. It is infinite for a group that has none."""

@@ -1,7 +1,9 @@
 """All that a resection's figures follow from, by looking up and adding. The report's page gets these same tables."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from hepatree.planning.distances import Surroundings, VoxelGroups
 from hepatree.planning.removal import Removal
 from hepatree.planning.territories import Territories
 from hepatree.structures import TUMOURS
+from hepatree.threads import in_threads
 
 # A surgeon can lead the cut this far around a vein's wall, to spare it.
 DETOUR_MM = 3.0
@@ -60,19 +63,26 @@ class ResectionTables:
         tissue = labels[is_tissue].astype(np.intp)
         tissue_ml, lesion_ml = (np.bincount(each, minlength=cells.count) * voxel_ml for each in (tissue, in_lesions))
         names = {label: name for name, label in PARTS.items()}
+        work: list[Callable[[], Any]] = [
+            lambda: _lesion_tables(anatomy, cells),
+            *(partial(_tree_table, each, cells, is_tissue, tissue) for each in (portal, hepatic)),
+        ]
+        lesions, portal_table, hepatic_table = in_threads(lambda each: each(), work)
         return cls(
             cells,
             margin_mm,
             tissue_ml + lesion_ml,
             tissue_ml,
-            _lesion_tables(anatomy, cells),
-            _tree_table(portal, cells, is_tissue, tissue) if portal else None,
-            _tree_table(hepatic, cells, is_tissue, tissue) if hepatic else None,
+            lesions,
+            portal_table,
+            hepatic_table,
             [names[label] for label in portal.segment_of_stretch.tolist()] if portal else [],
         )
 
 
-def _tree_table(territories: Territories, cells: Cells, is_tissue: Array, tissue: Array) -> TreeTable:
+def _tree_table(territories: Territories | None, cells: Cells, is_tissue: Array, tissue: Array) -> TreeTable | None:
+    if territories is None:
+        return None
     tree, points, grid = territories.tree, territories.first_points, cells.labels.grid
     reach_mm = tree.graph.radii_mm[points, None, None] + DETOUR_MM
     around_mm = (tree.graph.points_mm[points, None] + reach_mm * _AROUND).reshape(-1, 3)

@@ -14,7 +14,7 @@ from hepatree.geometry.grid import Grid
 from hepatree.geometry.voxels import Array, point_index, voxels_of
 from hepatree.structures import LIVER
 
-_BLOCK_MM, _STRETCH_MM = 2.4, 6.0
+_BLOCK_MM, _STRETCH_MM = 3.0, 6.0
 # A portal vein that carries more of the tree than this only conducts blood, and supplies none of the liver around it.
 _CONDUCTING_SHARE = 0.15
 _CLEAR_MAJORITY = 0.7
@@ -78,16 +78,18 @@ class Territories:
             touched = np.moveaxis(touched, 0, axis)
         blocks, stretches = voxels_of(touched), np.zeros(touched.shape, dtype=np.int16, order="F")
         middles_mm = liver.grid.to_mm(blocks * self._strides + (self._strides - 1) / 2)
-        nearest = point_index(self.tree.graph.points_mm[self.is_source]).query(middles_mm, workers=-1)[1]
+        nearest = point_index(self.tree.graph.points_mm[self.is_source], for_far_places=True).query(
+            middles_mm, workers=-1
+        )[1]
         stretches[tuple(blocks.T)] = self.stretch_of_point[self.is_source][nearest]
         return stretches
 
     def in_voxels(self, values: Array) -> Array:
         """Give each voxel of the cropped masks the value of its stretch."""
         result = values[self.blocks.T]
-        for axis, size in enumerate(self.grid.shape):
-            result = result.take(np.arange(size) // self._strides[axis], axis=2 - axis)
-        return np.asarray(result.T)
+        for axis, stride in enumerate(self._strides.tolist()):
+            result = result.repeat(stride, axis=2 - axis)
+        return np.asarray(result.T[tuple(map(slice, self.grid.shape))])
 
     @property
     def grid(self) -> Grid:

@@ -1,27 +1,15 @@
 """From the positions and cosines of slices to a grid. No other tag counts, so a wrong tilt cannot mislead."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from hepatree.errors import InputError
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.voxels import Array
 from hepatree.io.dicom.stacks import SAME_SLICE_MM, Stack
+from hepatree.io.uneven import UnevenSlices
 
 # Some archives round positions to a tenth of a millimetre.
 _ROUNDING_MM = 0.11
-
-
-@dataclass(frozen=True)
-class UnevenSlices:
-    """The header of a grid that is more even than the slices behind it."""
-
-    places: Array  # Of the real slices, as fractional indices along the last axis.
-    note: str
-
-    def nearest_places(self, planes: int) -> Array:
-        return np.asarray(self.places[np.abs(np.arange(planes)[:, None] - self.places).argmin(axis=1)])
 
 
 def image_grid(stack: Stack) -> tuple[Grid, Array]:

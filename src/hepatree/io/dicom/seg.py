@@ -12,7 +12,8 @@ from hepatree.io.dicom.frames import Frame, parsing
 from hepatree.io.dicom.geometry import mask_grid
 from hepatree.io.dicom.pixels import decoder_for
 from hepatree.io.dicom.stacks import parallel_sets
-from hepatree.io.segments import FramelessPlanes, Segments
+from hepatree.io.segments import Segments
+from hepatree.io.uneven import FramelessPlanes
 
 _MAX_GAP_MM = 10.0
 

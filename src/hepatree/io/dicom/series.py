@@ -18,11 +18,12 @@ from hepatree.geometry.voxels import Array
 from hepatree.io.archives import walk
 from hepatree.io.dicom.choice import check_neighbours, choose
 from hepatree.io.dicom.frames import DamagedFile, Frame, frames_of
-from hepatree.io.dicom.geometry import UnevenSlices, image_grid
+from hepatree.io.dicom.geometry import image_grid
 from hepatree.io.dicom.pixels import decoder_for
 from hepatree.io.dicom.seg import segments_of
 from hepatree.io.dicom.stacks import Stack, grouped
 from hepatree.io.segments import Segments
+from hepatree.io.uneven import UnevenSlices
 
 _INT16 = np.iinfo(np.int16)
 
