@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST_TESTS ?= tests
 
-.PHONY: demo test lint install
+.PHONY: demo test lint lowest fuzz install
 
 demo: install
 	$(BIN)/hepatree demo
@@ -14,6 +15,18 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# The oldest version of each dependency that pyproject.toml allows, but for torch, in front of the installed ones.
+lowest: install .venv/lowest
+	PYTHONPATH=.venv/lowest $(BIN)/pytest -q $(LOWEST_TESTS)
+
+fuzz: install
+	$(BIN)/python tests/fuzz.py
+
+.venv/lowest: pyproject.toml
+	rm -rf $@
+	$(BIN)/pip install --quiet --no-deps --only-binary :all: --target $@ \
+		$$(sed -n '/^dependencies/,/^]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml | grep -v ^torch)
 
 install: .venv/installed
 

@@ -143,8 +143,8 @@ def test_a_point_must_be_three_numbers(tube, point):
         hepatree.segment(tube.ct, tumour_at=[point])
 
 
-def test_a_scan_without_a_found_lesion_never_reads_as_free_of_tumour(tube):
-    assert "does not rule one out" in repr(hepatree.segment(tube.ct, liver=tube.liver))
+def test_a_scan_without_a_found_lesion_never_reads_as_free_of_tumour(phantom):
+    assert "does not rule one out" in repr(hepatree.segment(phantom.ct, liver=phantom.liver))
 
 
 def test_masks_that_cannot_be_lesions_or_segments_are_refused(tube):

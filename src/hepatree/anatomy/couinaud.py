@@ -21,7 +21,7 @@ def fitted_to_liver(segments: Volume, liver: Volume) -> Volume:
         return segments
     if (share := covered / np.count_nonzero(inside)) < MIN_COVERED_SHARE:
         raise InputError(f"the segments cover only {share:.0%} of the liver, but they must divide all of it")
-    fitted, grid = np.zeros_like(segments.data), liver.grid.crop(box)
+    fitted, grid = segments.blank().data, liver.grid.crop(box)
     fitted[box] = labels * inside
     rim, bare = voxels_of(borders(labels > 0)), voxels_of(inside & (labels == 0))
     nearest = point_index(grid.to_mm(rim)).query(grid.to_mm(bare), workers=-1)[1]

@@ -28,7 +28,7 @@ def numbered_lesions(mask: Volume) -> Volume:
     numbers = np.arange(1, len(lesions) + 1).clip(max=MAX_LABEL)
     if mask.data.dtype == np.uint8 and numbers.tolist() == [lesion[1] for lesion in lesions]:
         return mask
-    numbered = np.zeros_like(mask.data, dtype=np.uint8)
+    numbered = mask.blank().data
     for number, (_, _, place, own) in zip(numbers, lesions, strict=True):
         numbered[place][own] = number
     return Volume(numbered, mask.grid)

@@ -49,6 +49,11 @@ class Volume:
 
         return to_simpleitk(self.data, self.grid)
 
+    def blank(self) -> "Volume":
+        """An empty mask on this grid. It takes memory only where it is written to, which is little of a long scan."""
+        order = memory_order(self.data)
+        return Volume(np.zeros(self.data.transpose(order).shape, np.uint8).transpose(np.argsort(order)), self.grid)
+
     def crop(self, box: Box) -> "Volume":
         return Volume(self.data[box], self.grid.crop(box))
 

@@ -35,7 +35,7 @@ class LiverEvidence:
 
     def mirrored(self, axes: tuple[int, ...], model: Model, device: torch.device) -> Self:
         """What it makes of the scan's mirror image."""
-        images, inside = np.flip(self.view.images, [axis + 1 for axis in axes]), np.flip(self.view.inside, axes)
+        images, inside = np.flip(self.view.images, tuple(axis + 1 for axis in axes)), np.flip(self.view.inside, axes)
         return self._in_view(replace(self.view, images=images.copy(), inside=inside.copy()), model, device)
 
     @classmethod

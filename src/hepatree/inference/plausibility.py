@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import torch
@@ -58,7 +59,7 @@ def locate_liver(
             )
             raise InputError(sign + _spacing_hint(ct.grid))
         checks = Plausibility(ct, evidence.mask_on(ct.grid), evidence, model, device)
-    if sign := next(checks.signs(), None):
+    for sign in islice(checks.signs(), 1):
         doubt(sign)
     return checks.liver
 

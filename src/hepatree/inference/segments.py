@@ -42,7 +42,8 @@ class _Planes:
     def of(cls, shares: Array, inside: Array, grid: Grid) -> Self:
         """`shares` has each voxel's probabilities, for the segments from 1."""
         sectors = np.stack([(shares[np.unique(pair) - 1].sum(axis=0) * inside).sum(axis=2) for pair in _SECTORS], -1)
-        nearest = ndimage.distance_transform_edt(~inside.any(axis=2), return_distances=False, return_indices=True)
+        beside = np.asarray(~inside.any(axis=2))
+        nearest = ndimage.distance_transform_edt(beside, return_distances=False, return_indices=True)
         sectors = (sectors / (sectors.sum(axis=2, keepdims=True) + 1e-9))[tuple(np.asarray(nearest))]
 
         def height_mm(lower: Array, upper: Array) -> float:
@@ -133,7 +134,7 @@ def find_segments(anatomy: LiverAnatomy, model: Model, device: torch.device) -> 
             veins, view.grid.to_mm(voxels_of(view.inside)), view.grid.to_mm(cava.mean(axis=0))
         )
 
-    segments = Volume(np.zeros_like(anatomy.liver.data), anatomy.liver.grid)
+    segments = anatomy.liver.blank()
     region = segments.crop(whole := bounding_box(anatomy.liver.data))
     region.data[:] = planes.draw(region.grid)
     # The network has learned nothing of what lies outside the liver, so that counts for neither side.

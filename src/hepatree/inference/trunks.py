@@ -82,7 +82,7 @@ def hang_from_roots(
     trees = rooted_trees(found)
     whole = evidence.liver.grid
     box = whole.box_around(found.grid)
-    vessels, beyond = (Volume(np.zeros_like(evidence.liver.data), whole) for _ in range(2))
+    vessels, beyond = (evidence.liver.blank() for _ in range(2))
     region = beyond.crop(box)
     draw_vessels(
         region,
@@ -110,7 +110,7 @@ def trunks_beside(masks: Mapping[str, Volume], trunks: TrunkEvidence) -> Volume:
         each[tuple(voxels.T)] for each in (trunks.log_odds, trunks.hepatic_log_odds, trunks.cava_log_odds, trunks.roots)
     )
     trees = rooted_trees(Candidates(trunks.grid, voxels, log_odds, hepatic, roots))
-    beyond = Volume(np.zeros_like(masks[LIVER].data), masks[LIVER].grid)
+    beyond = masks[LIVER].blank()
     region = beyond.crop(box := beyond.grid.box_around(trunks.grid))
     draw_vessels(region, trunks.grid, voxels, log_odds, np.where((cava > 0) & (trees > 0), CAVA, trees))
     region.data[(masks[VESSELS].data[box] > 0) | ((masks[LIVER].data[box] > 0) & (region.data != CAVA))] = 0

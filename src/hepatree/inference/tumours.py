@@ -7,7 +7,7 @@ import torch
 from scipy import ndimage
 
 from hepatree.errors import InputError
-from hepatree.geometry.grid import LPS
+from hepatree.geometry.grid import LPS, Grid
 from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, Box, label_boxes, widened
@@ -17,14 +17,14 @@ from hepatree.prepare.framing import View
 _SURE_LOG_ODDS = 5.0
 # A lesion is kept if it is this large, and the model is this sure of it somewhere.
 MIN_LESION_ML, _MIN_PEAK_LOG_ODDS = 0.1, 3.7
-_POINT_SLACK_MM = 3.0
+_POINT_SLACK_MM, _FAINT_RADIUS_MM = 3.0, 5.0
 _CLOSING_SHARE = 0.06  # Of the side of a cube of the lesion's volume.
 
 
 def find_lesions(ct: Volume, liver: Volume, model: Model, device: torch.device) -> Volume:
     """`liver` is a mask on the CT's grid, and so is the result."""
     view = model.framing.view(ct, liver, model.architecture.multiple)
-    log_odds, lesions = _log_odds(model, view, device), Volume(np.zeros_like(liver.data), liver.grid)
+    log_odds, lesions = _log_odds(model, view, device), liver.blank()
     pieces = ndimage.label(log_odds > 0)[0]
     for piece, box in label_boxes(pieces).items():
         own = pieces[box := widened(box, 2, pieces.shape)] == piece
@@ -39,11 +39,15 @@ def with_lesions_at(
     """Add the lesion around each point. One that is there already can only grow."""
     view = model.framing.view(ct, liver, model.architecture.multiple)
     lesions = Volume(lesions.data.copy(order="K"), lesions.grid)
+    seen = ndimage.label(_log_odds(model, view, device) > 0)[0]
     for point_mm in points_mm:
         voxel = _voxel_in_liver(point_mm, view)
         log_odds = _log_odds(model, view, device, view.grid.to_index(point_mm))
-        # The user's word that there is a lesion goes before the model's.
-        log_odds += max(1 - log_odds[voxel], 0) * _nearness(view, voxel)
+        if log_odds[voxel] < _MIN_PEAK_LOG_ODDS:
+            # The user's word goes before the model's. What it hardly sees is small, and must not run into a neighbour.
+            reach_mm = _distances_mm(view.grid, point_mm)
+            log_odds[(reach_mm > _FAINT_RADIUS_MM) & ndimage.maximum_filter(_others(seen, voxel), 5)] = -_SURE_LOG_ODDS
+            log_odds = np.where(view.inside, np.maximum(log_odds, _FAINT_RADIUS_MM - reach_mm), log_odds)
         pieces = ndimage.label(log_odds > 0)[0]
         own = pieces == pieces[voxel]
         box = widened(label_boxes(own)[1], 2, own.shape)
@@ -73,9 +77,13 @@ def _voxel_in_liver(point_mm: Array, view: View) -> tuple[int, ...]:
     return tuple(voxels[apart_mm.argmin()].tolist())
 
 
-def _nearness(view: View, voxel: tuple[int, ...]) -> Array:
-    x, y, z = (np.exp(-(((np.arange(size) - at) / 4) ** 2)) for size, at in zip(view.grid.shape, voxel, strict=True))
-    return np.asarray(x[:, None, None] * y[:, None] * z * view.inside)
+def _distances_mm(grid: Grid, point_mm: Array) -> Array:
+    x, y, z = ((np.arange(size) - at) ** 2 for size, at in zip(grid.shape, grid.to_index(point_mm), strict=True))
+    return np.asarray(np.sqrt(x[:, None, None] + y[:, None] + z) * grid.spacing_mm[0])
+
+
+def _others(pieces: Array, voxel: tuple[int, ...]) -> Array:
+    return np.asarray((pieces > 0) & (pieces != pieces[voxel]))
 
 
 def _draw(lesions: Volume, liver: Volume, view: View, box: Box, own: Array, log_odds: Array) -> None:

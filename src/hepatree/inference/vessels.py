@@ -82,7 +82,7 @@ class VesselEvidence:
     def vessels(self) -> Vessels:
         """As the model alone finds them, with no help from the trunks."""
         voxels, log_odds, grid, vessel = self.voxels, self.log_odds, self.view.grid, self.is_vessel
-        labels, graph, points = Volume(np.zeros_like(self.liver.data), self.liver.grid), self.graph, self.points
+        labels, graph, points = self.liver.blank(), self.graph, self.points
         if not vessel.any():
             return Vessels(labels, self.box, graph, np.zeros(0, dtype=int))
         if self.two_trees:

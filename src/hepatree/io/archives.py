@@ -3,6 +3,7 @@
 Nothing is unpacked to disk, so no copy of a patient's files is left behind.
 """
 
+import errno
 import io
 import os
 import zipfile
@@ -122,7 +123,10 @@ def _members(file: File) -> Iterator[File]:
 def _unzipping(path: Path) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, NotImplementedError, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, NotImplementedError, EOFError, OSError) as error:
+        # A damaged offset makes zipfile seek to before the file's start.
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:
+            raise
         raise InputError(
             f"{quoted(path)} cannot be unpacked; it may be empty, cut short or damaged ({error})"
         ) from error

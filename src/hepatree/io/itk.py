@@ -116,6 +116,8 @@ def _segments(layers: Array, grid: Grid, fields: dict[str, str], prefixes: list[
             for n, prefix in enumerate(prefixes)
         ]
         stored = [(layers[layer], value) for layer, value in homes]
+        if min(min(home) for home in homes) < 0:
+            raise IndexError
     except (ValueError, IndexError) as error:
         raise InputError("the layers or label values of its segments are damaged") from error
     numbers = [value for _, value in homes] if len(layers) == 1 else range(1, len(homes) + 1)

@@ -17,6 +17,7 @@ from hepatree.report.pages import packed
 from hepatree.report.planner import Planner
 from hepatree.structures import MAX_LABEL, Structure, structure_named
 
+_SKIN_MM = 2.5
 _SIXTEENTHS = 16  # Of a millimetre, which is how finely vertices are stored.
 
 
@@ -99,11 +100,13 @@ class Legend:
         return numbers
 
     def surfaces(self, scene: Scene, planner: Planner) -> list[dict[str, Any]]:
-        """Each vertex says which cell it lies in and, on the portal vein, which branch a click on it removes."""
+        """A vertex of the envelope knows its cell, and one of the portal vein the branch that a click removes."""
         middle_mm, described = scene.corners_mm.mean(axis=0), []
         for structure in self.anatomy.structures:
             if not structure.is_region and (surface := scene.surface(structure)):
-                depth_mm = surface.normals * (2.5 if structure.is_envelope else 0)
+                beneath_mm = (
+                    surface.vertices_mm - _SKIN_MM * surface.normals if structure.is_envelope else np.zeros((0, 3))
+                )
                 described.append(
                     {
                         "thing": None if structure.is_envelope else self._things.index(structure) + 1,
@@ -111,9 +114,7 @@ class Legend:
                         "unit": 1 / _SIXTEENTHS,
                         "vertices": packed(np.rint((surface.vertices_mm - middle_mm) * _SIXTEENTHS), "Int16"),
                         "faces": packed(surface.faces, "Uint32"),
-                        "cells": packed(
-                            planner.cells_at(surface.vertices_mm - depth_mm, structure.is_envelope), "Uint16"
-                        ),
+                        "cells": packed(planner.cells_at(beneath_mm), "Uint16"),
                         "branches": packed(planner.branches_at(surface.vertices_mm, structure), "Uint16"),
                     }
                 )

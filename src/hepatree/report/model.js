@@ -10,8 +10,8 @@ function modelView(surfaces, stack, onPick) {
     const geometry = new BufferGeometry().setIndex(new BufferAttribute(surface.faces, 1));
     geometry.setAttribute("position", new BufferAttribute(places, 3)).computeVertexNormals();
     geometry.setAttribute("color", new BufferAttribute(new Uint8Array(places.length), 3, true));
-    const glass = surface.thing ? {} : { transparent: true, opacity: 0.36, depthWrite: false };
-    const mesh = new THREE.Mesh(geometry, new THREE.MeshPhongMaterial({ vertexColors: true, shininess: 40, ...glass }));
+    const glass = surface.thing ? {} : { transparent: true, opacity: 0.28, depthWrite: false };
+    const mesh = new THREE.Mesh(geometry, new THREE.MeshPhongMaterial({ vertexColors: !surface.thing, shininess: 40, ...glass }));
     scene.add(Object.assign(mesh, { userData: surface }));
     return mesh;
   });
@@ -134,12 +134,15 @@ function modelView(surfaces, stack, onPick) {
       crosshair.position.set(...place);
       redraw();
     },
-    // `coloursOf(thing)` gives a colour for each cell, or null to hide that surface.
+    // `coloursOf(thing)` gives its colour or, for the envelope, one for each cell. A falsy answer hides the surface.
     show(coloursOf, removed, labels) {
       for (const mesh of meshes) {
         const colours = coloursOf(mesh.userData.thing), { color } = mesh.geometry.attributes;
-        if (mesh.visible = !!colours) mesh.userData.cells.forEach((cell, vertex) => color.array.set(colours[cell], 3 * vertex));
-        color.needsUpdate = true;
+        mesh.visible = !!colours;
+        if (!colours) continue;
+        if (mesh.userData.thing) mesh.material.color.fromArray(colours.map(each => each / 255));
+        else mesh.userData.cells.forEach((cell, vertex) => colours[cell].forEach((each, n) => color.array[3 * vertex + n] = each));
+        color.needsUpdate = !mesh.userData.thing;
       }
       let count = 0;
       for (let n = 0; n < walls.length / 2; n++)

@@ -48,10 +48,10 @@ class Planner:
         tables = ResectionTables.of(anatomy, portal, choices, DEFAULT_MARGIN_MM)
         return cls(tables.cells.labels, tables, portal, offered)
 
-    def cells_at(self, places_mm: Array, always: bool) -> Array:
-        """With `always`, a place just outside the liver takes the cell of its nearest neighbour."""
+    def cells_at(self, places_mm: Array) -> Array:
+        """A place just outside the liver takes the cell of its nearest neighbour."""
         cells = self.cells.data[self.cells.grid.nearest_voxels(places_mm)]
-        if always and cells.any() and not cells.all():
+        if cells.any() and not cells.all():
             cells[cells == 0] = cells[cells > 0][point_index(places_mm[cells > 0]).query(places_mm[cells == 0])[1]]
         return np.asarray(cells)
 

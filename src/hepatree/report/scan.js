@@ -45,12 +45,12 @@ async function start(data) {
         const colour = regionsShown[cell]?.colour ?? plain, tag = withNames && regionsShown[cell] && name;
         return name === null || !colour ? null : { key: regionsShown[cell] ? name : "", colour, fill: 0, edge: 0.8, tag };
       })],
-      ["cells", Array.from(removed, is => is ? { key: 1, colour: [255, 90, 70], fill: 0, edge: 1, hatch: 0.6 } : null)],
+      ["cells", Array.from(removed, is => is ? { key: 1, colour: [255, 160, 140], fill: 0, edge: 1, hatch: 0.7 } : null)],
       ["things", things.map((each, number) => !isShown(each) ? null
-        : { key: each.open ? number : each.group, colour: each.colour, fill: each.open ? 0.1 : 0.35, edge: 0.95 })],
+        : { key: each.open ? number : each.group, colour: each.colour, fill: each.open ? 0.1 : 0.2, edge: 0.95 })],
     ]);
     const coloursOf = number => {
-      if (number) return isShown(things[number]) && regionOfCell.map(() => things[number].colour);
+      if (number) return isShown(things[number]) && things[number].colour;
       const colourOf = (region, cell) => keys.length ? (removed[cell] ? REMOVED : KEPT) : region?.colour ?? plain ?? KEPT;
       return (plain || regionsShown.some(Boolean)) && regionsShown.map(colourOf);
     };

@@ -240,7 +240,7 @@ function sliceViewer({ describe, onMove = () => {} }) {
     // Each overlay is a layer's name and a style for each label: its colour, the opacities of its fill, edge and
     // hatching, and a tag to write on it. No edge is drawn between labels whose styles have the same key.
     show(layers) {
-      overlays = layers.map(([name, styles]) => {
+      overlays = layers.filter(([, styles]) => styles.some(Boolean)).map(([name, styles]) => {
         const known = [undefined], keys = new Uint16Array(1 << 16);
         styles.forEach((style, label) => {
           if (style && !known.includes(style.key)) known.push(style.key);
