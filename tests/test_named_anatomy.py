@@ -161,11 +161,12 @@ def test_after_an_edit_lesions_are_numbered_again_and_segments_follow_the_liver(
     hepatree.segment(paths["ct"], out := tmp_path / "out", liver=paths["liver"], report=False)
     liver, tumours = (read_volume(out / f"{name}.nii.gz") for name in ("liver", "tumours"))
     liver.data[:20], liver.data[58:62, 28:32, 14:18] = 0, 1
+    tumours.data[:] = 0
     tumours.data[30:32, 30:32, 16], tumours.data[40:44, 30:34, 16] = 1, 1
     write_volume(liver, out / "liver.nii.gz")
     write_volume(tumours, out / "tumours.nii.gz")
     summary = hepatree.segment(paths["ct"], out, liver=paths["liver"], report=False).summary
-    assert (summary["tumours"]["count"], summary["tumours"]["caveat"]) == (2, None)
+    assert (summary["tumours"]["count"], bool(summary["tumours"]["caveat"])) == (2, True)
     assert read_volume(out / "tumours.nii.gz").data[[41, 31], 31, 16].tolist() == [1, 2]
     assert np.array_equal(read_volume(out / "segments.nii.gz").data > 0, liver.data > 0)
 

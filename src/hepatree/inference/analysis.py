@@ -16,7 +16,7 @@ from hepatree.inference.phase import Phase, measure_aorta_hu, phase_of
 from hepatree.inference.plausibility import locate_liver
 from hepatree.inference.segments import find_segments
 from hepatree.inference.trunks import TrunkEvidence, hang_from_roots, trunks_beside
-from hepatree.inference.tumours import find_lesions, with_lesions_at
+from hepatree.inference.tumours import find_lesions, with_lesions_at, without_cava
 from hepatree.inference.vessels import VesselEvidence
 from hepatree.nets.model import Model, Models, bundled_model
 from hepatree.planning.density import vein_hu
@@ -65,8 +65,6 @@ def analyse(
     _, liver, liver_hu = crop_to_liver(ct, masks[LIVER])
     if TUMOURS not in masks and TUMOURS in wanted:
         masks[TUMOURS] = find_lesions(ct, masks[LIVER], models[Target.TUMOURS], device)
-    if lesions_at:
-        masks[TUMOURS] = with_lesions_at(lesions_at, masks[TUMOURS], ct, masks[LIVER], models[Target.TUMOURS], device)
     if VESSELS not in masks:
         evidence = VesselEvidence.of(ct, masks[LIVER], model, device)
         two_trees = evidence.two_trees
@@ -80,6 +78,10 @@ def analyse(
             masks[TRUNKS] = trunks_beside(masks, trunks)
     elif evidence:
         masks[VESSELS] = evidence.vessels.labels
+    if TUMOURS not in given and masks.keys() >= {TUMOURS, TRUNKS}:
+        masks[TUMOURS] = without_cava(masks[TUMOURS], masks[TRUNKS])
+    if lesions_at:
+        masks[TUMOURS] = with_lesions_at(lesions_at, masks[TUMOURS], ct, masks[LIVER], models[Target.TUMOURS], device)
     anatomy = LiverAnatomy.of(masks, two_trees, given)
     if SEGMENTS not in masks and SEGMENTS in wanted:
         anatomy = anatomy.with_segments(find_segments(anatomy, models[Target.SEGMENTS], device))

@@ -18,6 +18,7 @@ from hepatree.prepare.framing import View
 # A lobe that the coarse grid, or the scan's edge, parts from the rest.
 _LOBE_SHARE, _LOBE_GAP_VOXELS = 0.03, 2
 _SURE_LOGIT = 4.0
+_BRIGHTER_HU, _THICK_VOXELS, _MAX_SHARE_INSIDE = 55.0, 7, 0.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ class LiverEvidence:
     @classmethod
     def of(cls, ct: Volume, model: Model, device: torch.device) -> Self:
         return cls._in_view(model.framing.view(ct, None, model.architecture.multiple), model, device)
+
+    def refined(self, ct: Volume, model: Model, device: torch.device) -> Self:
+        """Look again, on a grid that is tied to the liver and so does not depend on the scan's field of view."""
+        again = self._in_view(model.framing.view(ct, self.region, model.architecture.multiple), model, device)
+        if not again.region.data.any():
+            return self
+        log_odds = np.where(_bright_neighbours(ct, again.region), -_SURE_LOGIT, again.log_odds)
+        return replace(again, log_odds=log_odds, region=Volume(_main_body(log_odds > 0), again.view.grid))
 
     def mirrored(self, axes: tuple[int, ...], model: Model, device: torch.device) -> Self:
         """What it makes of the scan's mirror image."""
@@ -55,6 +64,21 @@ class LiverEvidence:
         mask = np.zeros(grid.shape, dtype=np.uint8, order="F")
         mask[box] = resample(in_scan, grid.crop(box), average=False) > 0
         return Volume(mask, grid)
+
+
+def _bright_neighbours(ct: Volume, liver: Volume) -> Array:
+    """A kidney, or a stomach full of contrast agent. Within the finder's window they can pass for a bright lesion.
+
+    They are far brighter than the liver, thicker than any vein, and lie mostly outside it.
+    """
+    hu = resample(ct.crop(ct.grid.box_around(liver.grid)), liver.grid)
+    bright = hu > np.median(hu[liver.data]) + _BRIGHTER_HU
+    bright = ndimage.grey_closing(bright, 3) | bright
+    cores = ndimage.grey_opening(bright, _THICK_VOXELS)
+    organs = ndimage.label(bright & ndimage.maximum_filter(cores, _THICK_VOXELS))[0]
+    sizes = np.bincount(organs[organs > 0], minlength=1)
+    is_neighbour = np.bincount(organs[liver.data], minlength=len(sizes)) < _MAX_SHARE_INSIDE * sizes
+    return np.asarray(is_neighbour[organs])
 
 
 def _main_body(mask: Array) -> Array:

@@ -14,24 +14,26 @@ from hepatree.errors import InputError
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
-from hepatree.geometry.voxels import Array, bounding_box
+from hepatree.geometry.voxels import bounding_box
 from hepatree.inference.liver import LiverEvidence
 from hepatree.nets.model import Model, bundled_model
 from hepatree.prepare.framing import Target
+from hepatree.prepare.hounsfield import sparse_sample
 from hepatree.prepare.liver_checks import crop_to_liver
 
 MIN_LIVER_ML = 150
 # The finder's mean probability over a liver. It is less sure of what it takes for one in other scans.
 MIN_CONFIDENCE, _USUAL_CONFIDENCE = 0.91, 0.945
 # A mirror image must be a usual liver, and less odd by this much. A hundredth of confidence counts as 10.
-MIN_MIRROR_GAIN, _USUAL_ODDNESS, _ODDNESS_PER_CONFIDENCE = 25.0, 45.0, 1000.0
+MIN_MIRROR_GAIN, _USUAL_ODDNESS, _ODDNESS_PER_CONFIDENCE = 12.0, 45.0, 1000.0
 _GAIN_BY_SHAPE_ALONE, _ODDNESS_BY_SHAPE_ALONE = 40.0, 20.0
 # In standard deviations from real livers.
 MAX_WIDTH_SCORE, HEIGHT_SCORES = 4.5, (-4.2, 6.0)
 _CUT_FACE_SHARE = 0.25
 # Of the mask's interior: what is fat or air, what the finder takes for liver, and what has one blank value.
-MAX_DARK_SHARE, _SOME_DARK_SHARE, MIN_FOUND_SHARE, MAX_BLANK_SHARE = 0.15, 0.02, 0.7, 0.1
+MAX_DARK_SHARE, _SOME_DARK_SHARE, MIN_FOUND_SHARE, MAX_BLANK_SHARE = 0.15, 0.02, 0.7, 0.01
 _DARK_HU, _DARK_BELOW_LIVER_HU, _BLANK_BELOW_HU = -25.0, 50.0, 20.0
+_BLANK_SCAN_SHARE = 0.2
 _SAMPLE_MM, _SURROUNDINGS_MM = 4.0, 70.0
 _DIRECTIONS = ("left and right", "front and back", "head and feet")
 
@@ -58,7 +60,7 @@ def locate_liver(
                 f"no liver found: the most liver-like region is {volume_ml:.0f} ml, under {MIN_LIVER_ML} ml"
             )
             raise InputError(sign + _spacing_hint(ct.grid))
-        checks = Plausibility(ct, evidence.mask_on(ct.grid), evidence, model, device)
+        checks = Plausibility(ct, evidence.refined(ct, model, device).mask_on(ct.grid), evidence, model, device)
     for sign in islice(checks.signs(), 1):
         doubt(sign)
     return checks.liver
@@ -118,10 +120,13 @@ class Plausibility:
 
     @cached_property
     def blank_share(self) -> float:
-        """A clipped export has all its fat at its lowest value, which is therefore no sign."""
-        hu: Array = self._cropped[0].labels_on(self._interior.grid).data[self._interior.data]
-        counts = np.unique(hu[(hu < _BLANK_BELOW_HU) & (hu > _DARK_HU)], return_counts=True)[1]
-        return float(counts.max(initial=0) / len(hu))
+        """Of the mask, on a value that fills much of the scan. Air, and the fat of a clipped export, are no sign."""
+        sample = sparse_sample(self.ct.data)
+        values, counts = np.unique(sample[(sample > _DARK_HU) & (sample < _BLANK_BELOW_HU)], return_counts=True)
+        if counts.max(initial=0) < _BLANK_SCAN_SHARE * sample.size:
+            return 0.0
+        hu = self._cropped[0].labels_on(self._interior.grid).data[self._interior.data]
+        return float(np.mean(hu == values[counts.argmax()]))
 
     @cached_property
     def evidence(self) -> LiverEvidence:
@@ -139,7 +144,9 @@ class Plausibility:
         """The axes that seem to be reversed, if any, and by how much the best mirror image is less odd."""
         by_shape = min(MIRRORS[1:], key=self.shape.oddness)
         gain = self.shape.oddness() - self.shape.oddness(by_shape)
-        if gain <= 0 and not (self.found and self.found.confidence < _USUAL_CONFIDENCE):
+        is_odd = gain > -MIN_MIRROR_GAIN or self.shape.oddness() > _USUAL_ODDNESS
+        is_unsure = self.found is not None and self.found.confidence < _USUAL_CONFIDENCE
+        if not (is_odd or is_unsure) or self._cropped[1].marked_ml < MIN_LIVER_ML:
             return (), gain
         axes, by_finder = _better_mirror(self.evidence, self.model, self.device)
         if axes or _is_usual(self.evidence):

@@ -31,7 +31,7 @@ _MIN_ROOT_ML = 0.5
 _METAL_ABOVE_LIVER_HU, _METAL_BLUR_VOXELS = 280, 2.1
 # Inside the liver, the trunk model adds a vessel only where its log odds are above this.
 _COARSE_DISCOUNT = 1.0
-_LESION_RIM_MM, _LESION_LOG_ODDS, _ENCASED_LOG_ODDS = 1.5, -2.0, 5.0
+_LESION_RIM_MM, _LESION_DISCOUNT = 3.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,9 @@ def _candidates(evidence: VesselEvidence, trunks: TrunkEvidence, lesions: Volume
     log_odds = np.where(in_liver & ~is_cava, np.maximum(fine, coarse - _COARSE_DISCOUNT), coarse)
     log_odds[_near_metal(view, in_view, in_liver)] = -_SURE_LOGIT
     if lesions is not None:
-        # What is bright within a lesion is its own, unless it is a wide vein of which the trunk model is sure.
-        in_lesion = _deep_in(lesions, places_mm) & (coarse < _ENCASED_LOG_ODDS)
-        log_odds[in_lesion] = np.minimum(log_odds[in_lesion], _LESION_LOG_ODDS)
+        # What is bright within a lesion is its own, unless a model is very sure of a vein there.
+        in_lesion = _deep_in(lesions, places_mm)
+        log_odds[in_lesion] = np.maximum(log_odds[in_lesion] - _LESION_DISCOUNT, FAINT_LOG_ODDS)
     # The trunk model has a say in the tree as far as it sees the vessel.
     leaning = trunks.at(trunks.hepatic_log_odds, places_mm).clip(-_SURE_TREE_LOG_ODDS, _SURE_TREE_LOG_ODDS) * expit(
         coarse + 2

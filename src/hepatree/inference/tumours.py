@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from hepatree.anatomy.lesions import numbered_lesions
 from hepatree.errors import InputError
 from hepatree.geometry.grid import LPS, Grid
 from hepatree.geometry.resample import resample
@@ -13,10 +14,12 @@ from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, Box, label_boxes, widened
 from hepatree.nets.model import Model
 from hepatree.prepare.framing import View
+from hepatree.structures import CAVA
 
 _SURE_LOG_ODDS = 5.0
 # A lesion is kept if it is this large, and the model is this sure of it somewhere.
 MIN_LESION_ML, _MIN_PEAK_LOG_ODDS = 0.1, 3.7
+_MAX_CAVA_SHARE = 0.25
 _POINT_SLACK_MM, _FAINT_RADIUS_MM = 3.0, 5.0
 _CLOSING_SHARE = 0.06  # Of the side of a cube of the lesion's volume.
 
@@ -30,6 +33,16 @@ def find_lesions(ct: Volume, liver: Volume, model: Model, device: torch.device) 
         own = pieces[box := widened(box, 2, pieces.shape)] == piece
         if own.sum() * view.grid.voxel_ml >= MIN_LESION_ML and log_odds[box][own].max() >= _MIN_PEAK_LOG_ODDS:
             _draw(lesions, liver, view, box, own, log_odds[box])
+    return lesions
+
+
+def without_cava(lesions: Volume, trunks: Volume) -> Volume:
+    """A vena cava that has no contrast agent yet looks like a lesion, where the liver's mask takes it in."""
+    lesions = numbered_lesions(lesions)
+    for number, box in label_boxes(lesions.data).items():
+        own = lesions.data[box] == number
+        if np.mean(trunks.data[box][own] == CAVA) > _MAX_CAVA_SHARE:
+            lesions.data[box][own] = 0
     return lesions
 
 

@@ -19,7 +19,7 @@ RELIABLE_ROOTED_SHARE = 0.9
 _DIM_SHARE, _SHORT_SHARE = 0.7, 0.5
 # docs/results.md has the measurement behind this.
 LESION_CAVEAT = (
-    "The model missed about one in four lesions from 0.5 ml in our test, and more of the smaller ones, "
+    "The model missed about one in five lesions from 0.5 ml in our test, and more of the smaller ones, "
     "so this list does not rule a tumour out. It does not tell cysts from cancer."
 )
 
@@ -39,6 +39,7 @@ class Provenance:
     unchecked: bool = False
     series_choice: str | None = None  # Why this volume of an export was taken.
     notes: tuple[str, ...] = ()  # Warnings that the masks alone do not show.
+    lesions_began_as_found: bool = True  # Correcting what the model found does not add what it missed.
     mask_models: Mapping[str, str] = field(default_factory=dict)  # By mask, the model that made it.
 
     @classmethod
@@ -57,6 +58,7 @@ class Provenance:
             summary.get("unchecked", False),
             scan.get("chosen_because"),
             tuple(summary.get("notes", ())),
+            bool(summary.get(TUMOURS, {}).get("caveat")),
             {name: facts["model"] for name, facts in summary["masks"].items() if facts.get("model")},
         )
 
@@ -83,7 +85,7 @@ def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str
             for tree, figures in measured.trees.items()
         },
         "vessel_contrast_hu": measured.vessel_contrast_hu,
-        **_named_anatomy(anatomy),
+        **_named_anatomy(anatomy, origin),
         "warnings": [*notes_on(ct.grid), *_warnings(measured), *origin.notes],
         "notes": list(origin.notes),
         "unchecked": origin.unchecked,
@@ -102,7 +104,7 @@ def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str
     }
 
 
-def _named_anatomy(anatomy: LiverAnatomy) -> dict[str, Any]:
+def _named_anatomy(anatomy: LiverAnatomy, origin: Provenance) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     if SEGMENTS in anatomy.masks:
         figures[SEGMENTS] = {name: asdict(each) for name, each in measure_segments(anatomy).items()}
@@ -116,7 +118,7 @@ def _named_anatomy(anatomy: LiverAnatomy) -> dict[str, Any]:
         figures[TUMOURS] = {
             "count": len(anatomy.lesions),
             "volume_ml": round(anatomy.cropped[TUMOURS].marked_ml, 2),
-            "caveat": None if TUMOURS in anatomy.given else LESION_CAVEAT,
+            "caveat": LESION_CAVEAT if origin.lesions_began_as_found else None,
             "lesions": list(map(asdict, measure_lesions(anatomy))),
         }
     return figures

@@ -16,6 +16,7 @@ from hepatree.io.masks import load_mask
 from hepatree.io.segments import Segments
 from hepatree.io.volumes import read_content
 from hepatree.progress import notify
+from hepatree.structures import TUMOURS
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class Corrections:
     masks: dict[str, Volume]
     two_trees: bool | None  # None where only the labels' values can tell.
     summary: Mapping[str, Any] | None = None  # Of the result that was corrected, where it is at hand.
+    is_export: bool = False  # A file with named segments, which may be one of ours.
+
+    @property
+    def lesions_began_as_found(self) -> bool:
+        if TUMOURS not in self.masks:
+            return True
+        return bool(self.summary[TUMOURS]["caveat"]) if self.summary else self.is_export
 
 
 def read_corrections(source: Path, ct: Volume) -> Corrections:
@@ -46,7 +54,9 @@ def read_corrections(source: Path, ct: Volume) -> Corrections:
 def from_segments(segments: Segments, grid: Grid) -> Corrections:
     structures = segments.structures.values()
     masks = {name: load_mask(name, segments.mask(name), grid) for name in segments.mask_names}
-    return Corrections(masks, None if segments.are_unnamed else not any(each.untold for each in structures))
+    return Corrections(
+        masks, None if segments.are_unnamed else not any(each.untold for each in structures), is_export=True
+    )
 
 
 def _from_result(folder: Path, ct: Volume) -> Corrections:

@@ -96,7 +96,7 @@ def plan(
         "lesions": len(anatomy.lesions),
         "vein_titles": {name: vein.title for name, vein in anatomy.veins.items()},
         "warnings": warnings,
-        "lesion_caveat": None if TUMOURS in anatomy.given else summary[TUMOURS]["caveat"],
+        "lesion_caveat": summary[TUMOURS]["caveat"],
         "usual_minimums": {"shares": MINIMUMS, "source": MINIMUMS_SOURCE},
         "origin": origin_line(summary),
         "version": __version__,

@@ -208,6 +208,7 @@ def _analysed(request: Request, options: Options) -> tuple[LiverAnatomy, Volume,
                 *(f"It would have been refused, but for --unchecked: {each}." for each in found.doubts),
                 *request.notes,
             ),
+            lesions_began_as_found=TUMOURS not in given and corrections.lesions_began_as_found,
             mask_models={
                 str(target): models[target].name
                 for target in Target
