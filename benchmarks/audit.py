@@ -4,12 +4,14 @@ CASES is as for methods.py. Run it again to carry on after an interruption.
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from cleanlab.filter import find_label_issues
 from noise import NOISES, SEED, spoiled
+from scipy import ndimage
 from splits import SPLITS, compare_all, split
 
 import hepatree
@@ -23,6 +25,7 @@ from hepatree.phantom.spoil import LabelNoise
 from hepatree.repair.edits import Edits
 from hepatree.repair.records import Audit, CaseRecord
 from hepatree.report.text import table
+from hepatree.structures import TREES
 
 CPU = torch.device("cpu")
 TOP = 20
@@ -123,6 +126,25 @@ def on_patients(cases, out):
     show(kept | {"mean": mean_of(list(kept.values()))})
 
 
+def wrong_trees(cases, out):
+    """The 5 ml of one tree that lie farthest from its root, but at most 30% of it, are labelled as the other."""
+    rows = {}
+    for case in find_cases(cases):
+        truth, rows[case.name] = load_vessels(case.vessels), {}
+        for name, tree in TREES.items():
+            voxels = np.argwhere(truth.data == tree)
+            places_mm, depths = truth.grid.to_mm(voxels), ndimage.uniform_filter(1.0 * (truth.data == tree), 9)
+            root_mm = truth.grid.to_mm(np.unravel_index(depths.argmax(), depths.shape))
+            count = int(min(5 / truth.grid.voxel_ml, 0.3 * len(voxels)))
+            outer = tuple(voxels[np.linalg.norm(places_mm - root_mm, axis=1).argsort()[-count:]].T)
+            labels = truth.data.copy()
+            labels[outer] = 3 - tree
+            folder = out / f"{name}-{case.name}"
+            audited([replace(case, vessels=hepatree.Volume(labels, truth.grid))], folder, quiet=True)
+            rows[case.name][f"Given back, {name}"] = np.mean(labels_of(case, folder)[outer] == tree)
+    show(rows | {"mean": mean_of(list(rows.values()))})
+
+
 def on_phantoms(out):
     if not (out / "phantoms").exists():
         hepatree.phantoms(out / "phantoms", 4, seed=SEED + 1)
@@ -155,7 +177,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--parts", default="patients,phantoms,training")
+    parser.add_argument("--parts", default="patients,trees,phantoms,training")
     parser.add_argument("--minutes", type=float, default=1.5, help="for each run of mix")
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--jobs", type=int, default=2, help="how many runs at a time")
@@ -163,6 +185,8 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     if "patients" in given.parts:
         on_patients(given.cases, given.out)
+    if "trees" in given.parts:
+        wrong_trees(given.cases, given.out)
     if "phantoms" in given.parts:
         on_phantoms(given.out)
     if "training" in given.parts:

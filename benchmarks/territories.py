@@ -16,11 +16,11 @@ from hepatree.phantom.anatomy import true_territory
 from hepatree.phantom.scanner import make_phantom
 from hepatree.planning.territories import Territories
 
-PHANTOMS, SEED, LEAST_SHARE = 8, 77, 0.05
+PHANTOMS, SEED, LEAST_SHARE, LARGE_SHARE = 8, 77, 0.05, 0.2
 
 
 def territory_scores(phantom, anatomy):
-    """Dice for each branch that supplies from a twentieth to three quarters of the liver."""
+    """For each branch that supplies from a twentieth to three quarters of the liver, that share and its Dice."""
     portal, liver = Territories.portal(anatomy), anatomy.cropped["liver"]
     graph, voxels = portal.tree.graph, voxels_of(liver.data)[::23]
     stretches = portal.in_voxels(np.arange(len(portal.parents)))[tuple(voxels.T)]
@@ -28,7 +28,7 @@ def territory_scores(phantom, anatomy):
         found = portal.stretches_below(branch)[stretches]
         if LEAST_SHARE <= found.mean() <= 0.75:
             middle_mm = graph.points_mm[(path := graph.path(branch))[len(path) // 2]]
-            yield overlap(found, true_territory(phantom.portal, middle_mm, liver.grid.to_mm(voxels))).dice
+            yield found.mean(), overlap(found, true_territory(phantom.portal, middle_mm, liver.grid.to_mm(voxels))).dice
 
 
 def seconds(*arguments):
@@ -46,5 +46,6 @@ if __name__ == "__main__":
     for number in range(0 if sys.argv[1:] else PHANTOMS):
         phantom = make_phantom(np.random.default_rng([SEED, number]))
         result = hepatree.segment(phantom.ct, liver=phantom.liver, unchecked=True)
-        scores = list(territory_scores(phantom, result.current()[0]))
-        print(f"Phantom {number}: {len(scores)} branches, mean {np.mean(scores):.3f}, median {np.median(scores):.3f}")
+        shares, scores = np.transpose(list(territory_scores(phantom, result.current()[0])))
+        large = scores[shares >= LARGE_SHARE].mean()
+        print(f"Slices of {phantom.look.slice_mm} mm: Dice {scores.mean():.3f}, and {large:.3f} for the large branches")

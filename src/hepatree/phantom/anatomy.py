@@ -55,5 +55,7 @@ def true_territory(portal: Tree, on_branch_mm: Array, places_mm: Array) -> Array
     """For each place, whether the nearest end of a twig hangs from the portal vein at `on_branch_mm`."""
     graph = BranchGraph(portal.points_mm, portal.radii_mm, portal.parents)
     tips = np.setdiff1d(np.arange(len(portal.parents)), portal.parents)
-    hangs = graph.subtree(int(graph.nearest_points(on_branch_mm)))[tips]
+    # A twig starts on the centreline of the vein that it leaves, so the nearest point may be the twig's.
+    depths_mm = portal.radii_mm - np.linalg.norm(portal.points_mm - on_branch_mm, axis=1)
+    hangs = graph.subtree(int(depths_mm.argmax()))[tips]
     return np.asarray(hangs[point_index(portal.points_mm[tips]).query(places_mm)[1]])

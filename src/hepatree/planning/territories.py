@@ -17,7 +17,7 @@ from hepatree.structures import LIVER
 _BLOCK_MM, _STRETCH_MM = 3.0, 6.0
 # A portal vein that carries more of the tree than this only conducts blood, and supplies none of the liver around it.
 _CONDUCTING_SHARE = 0.15
-_CLEAR_MAJORITY = 0.7
+_CLEAR_MAJORITY, _MOSTLY_ROOTED = 0.7, 0.8
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,9 @@ class Territories:
         own = tree.part_of_point == 0
         carried_mm = tree.graph.subtree_sums(tree.graph.step_lengths_mm * own)
         peripheral = own & (carried_mm <= _CONDUCTING_SHARE * tree.graph.step_lengths_mm[own].sum())
+        # A few loose pieces belong to the branches around them, and are taken with those.
+        if tree.is_rooted[own].mean() >= _MOSTLY_ROOTED:
+            peripheral &= tree.is_rooted
         return cls(anatomy, tree, peripheral if peripheral.any() else own)
 
     @classmethod
