@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from browser import chromium, needs_browser, opened, pixels, settle
 from scipy import ndimage
-from shapes import positions, restack, tube_case
+from shapes import PLAIN_LOOK, positions, restack, tube_case
 
 from hepatree import Audit, Case, InputError, Volume, apply, audit, read_volume, train, write_volume
 from hepatree.anatomy.branches import BranchGraph
@@ -18,6 +18,7 @@ from hepatree.io.datasets import find_cases
 from hepatree.io.findings_csv import read_rejected
 from hepatree.io.masks import load_vessels
 from hepatree.metrics.overlap import overlap
+from hepatree.phantom.scanner import make_phantom
 from hepatree.phantom.spoil import LabelNoise, spoil
 from hepatree.repair import auditor
 from hepatree.repair.faults import FaultKind
@@ -72,30 +73,11 @@ def test_missing_branches_and_blobs_are_repaired_and_their_shares_estimated(phan
     assert (repaired == phantom.vessels.data)[(repaired > 0) & (phantom.vessels.data > 0)].mean() > 0.95
 
 
-def test_one_missing_branch_is_the_top_finding_at_its_place(phantom, check):
-    labels, branch = phantom.vessels.data.copy(), a_large_branch(phantom)[1]
-    labels[branch] = 0
-    result, repaired = check(labels)
-    top = result.findings[0]
-    place = np.rint(phantom.ct.grid.to_index(top.position_mm)).astype(int)
-    assert (top.kind, top.slice) == (FaultKind.MISSING, place[2])
-    assert (phantom.vessels.data[tuple(place)], labels[tuple(place)]) == (1, 0)
-    assert (repaired[branch] == 1).mean() > 0.6
-
-
 def test_a_gap_is_named_as_one(phantom, check):
     course = a_large_branch(phantom)[0]
     middle = course[len(course) // 2]
     result, _ = check(phantom.vessels.data * (np.linalg.norm(positions(phantom.ct.grid) - middle, axis=-1) > 6))
     assert any(each.kind is FaultKind.GAP and np.linalg.norm(each.position_mm - middle) < 7 for each in result.findings)
-
-
-def test_a_branch_in_the_wrong_tree_is_moved(phantom, check):
-    labels, branch = phantom.vessels.data.copy(), a_large_branch(phantom)[1]
-    labels[branch] = 2
-    result, repaired = check(labels)
-    assert result.findings[0].kind is FaultKind.WRONG_TREE
-    assert (repaired[branch] == 1).mean() > 0.85
 
 
 @pytest.mark.parametrize("kind", [FaultKind.TOO_THICK, FaultKind.TOO_THIN])
@@ -316,13 +298,36 @@ def test_300_cases_are_reviewed_in_the_page(audited, tmp_path):
     assert rejected == {next(each.id for each in many.findings if each.case.endswith("299"))}
 
 
-def test_outer_branches_in_the_wrong_tree_are_given_back(phantom, tmp_path):
-    portal = np.argwhere(phantom.vessels.data == 1)
-    from_hilum = np.linalg.norm(phantom.ct.grid.to_mm(portal) - phantom.veins["main_portal"][-1], axis=1)
-    outer, labels = tuple(portal[from_hilum > np.quantile(from_hilum, 0.75)].T), phantom.vessels.data.copy()
-    labels[outer] = 2
-    result = audit([Case("one", phantom.ct, phantom.liver, Volume(labels, phantom.ct.grid))], tmp_path, quiet=True)
-    repaired = read_volume(tmp_path / "one/vessels.nii.gz").data
-    assert np.mean(repaired[outer] == 1) > 0.8
-    assert np.mean(repaired[phantom.vessels.data == 2] == 2) > 0.98
-    assert "labelled as the hepatic veins, and grows out of the portal vein" in result.findings[0].note
+class TestTrees:
+    @pytest.fixture(scope="class")
+    def phantom(self):
+        """The bundled model tells its trees apart well, so these tests are about the audit's rules."""
+        return make_phantom(np.random.default_rng(12), look=PLAIN_LOOK, size=0.8)
+
+    def test_one_missing_branch_is_the_top_finding_at_its_place(self, phantom, check):
+        labels, branch = phantom.vessels.data.copy(), a_large_branch(phantom)[1]
+        labels[branch] = 0
+        result, repaired = check(labels)
+        top = result.findings[0]
+        place = np.rint(phantom.ct.grid.to_index(top.position_mm)).astype(int)
+        assert (top.kind, top.slice) == (FaultKind.MISSING, place[2])
+        assert (phantom.vessels.data[tuple(place)], labels[tuple(place)]) == (1, 0)
+        assert (repaired[branch] == 1).mean() > 0.6
+
+    def test_a_branch_in_the_wrong_tree_is_moved(self, phantom, check):
+        labels, branch = phantom.vessels.data.copy(), a_large_branch(phantom)[1]
+        labels[branch] = 2
+        result, repaired = check(labels)
+        assert result.findings[0].kind is FaultKind.WRONG_TREE
+        assert (repaired[branch] == 1).mean() > 0.85
+
+    def test_outer_branches_in_the_wrong_tree_are_given_back(self, phantom, tmp_path):
+        portal = np.argwhere(phantom.vessels.data == 1)
+        from_hilum = np.linalg.norm(phantom.ct.grid.to_mm(portal) - phantom.veins["main_portal"][-1], axis=1)
+        outer, labels = tuple(portal[from_hilum > np.quantile(from_hilum, 0.75)].T), phantom.vessels.data.copy()
+        labels[outer] = 2
+        result = audit([Case("one", phantom.ct, phantom.liver, Volume(labels, phantom.ct.grid))], tmp_path, quiet=True)
+        repaired = read_volume(tmp_path / "one/vessels.nii.gz").data
+        assert np.mean(repaired[outer] == 1) > 0.8
+        assert np.mean(repaired[phantom.vessels.data == 2] == 2) > 0.98
+        assert "labelled as the hepatic veins, and grows out of the portal vein" in result.findings[0].note

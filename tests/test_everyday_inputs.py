@@ -144,4 +144,4 @@ def test_an_audit_outlives_its_inputs_and_a_later_format_is_refused(audited, tmp
     (audited / ".audit.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="Upgrade hepatree"):
         hepatree.apply(audited, tmp_path / "out", quiet=True)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["audit", "moved"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["applied", "audit", "moved"]

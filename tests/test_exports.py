@@ -187,7 +187,7 @@ def test_stl_is_in_lps_millimetres_and_glb_in_metres_with_y_up(tmp_path):
         shift = model.geometry[name].center_mass - model.geometry["liver"].center_mass
         np.testing.assert_allclose(shift, (left, up, -back), atol=1e-5)
         np.testing.assert_allclose(model.geometry[name].extents, mesh.extents[[0, 2, 1]] / 1000, atol=1e-5)
-    assert len({tuple(each.visual.material.baseColorFactor) for each in model.geometry.values()}) == len(masks)
+    assert len({tuple(each.visual.material.baseColorFactor) for each in model.geometry.values()}) > len(masks)
 
 
 def test_centrelines_have_the_branches_parents_lengths_and_radii(tmp_path):

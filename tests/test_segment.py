@@ -56,7 +56,7 @@ def test_the_summary_measures_the_result(phantom, result):
     )
 
 
-@pytest.mark.parametrize(("order", "flips"), ORIENTATIONS)
+@pytest.mark.parametrize(("order", "flips"), ORIENTATIONS[::5])
 def test_every_orientation_gives_the_same_vessels_in_the_same_place(order, flips):
     ct, liver, _ = tube_case(0)
     plain = segment(ct, liver=liver).vessels

@@ -68,7 +68,9 @@ class BranchGraph:
                 stubs = is_short & has_parent
                 stubs &= ~stubs[graph.branch_parents]
             if not stubs.any():
-                return graph.only(~(is_short & is_leaf)[graph.branch_of_point])
+                # A short stretch before the first fork goes too, and that fork becomes the root.
+                is_fork = _child_counts(graph.parents) > 1
+                return graph.only(~is_short[graph.branch_of_point] | (is_fork & ~is_leaf[graph.branch_of_point]))
             dropped, parents = stubs[graph.branch_of_point], graph.parents.copy()
             orphans = np.flatnonzero((parents != NO_PARENT) & dropped[parents] & ~dropped)
             parents[orphans] = graph.parents[graph.branch_starts[graph.branch_of_point[parents[orphans]]]]

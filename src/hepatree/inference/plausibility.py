@@ -146,7 +146,7 @@ class Plausibility:
         gain = self.shape.oddness() - self.shape.oddness(by_shape)
         is_odd = gain > -MIN_MIRROR_GAIN or self.shape.oddness() > _USUAL_ODDNESS
         is_unsure = self.found is not None and self.found.confidence < _USUAL_CONFIDENCE
-        if not (is_odd or is_unsure) or self._cropped[1].marked_ml < MIN_LIVER_ML:
+        if not (is_odd or is_unsure) or (not self.found and self._cropped[1].marked_ml < MIN_LIVER_ML):
             return (), gain
         axes, by_finder = _better_mirror(self.evidence, self.model, self.device)
         if axes or _is_usual(self.evidence):
