@@ -38,8 +38,10 @@ def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:
 
 def moments(mask: Array) -> tuple[Array, Array]:
     """The mean and the standard deviation of the marked voxels' indices."""
-    shadow = mask.sum(axis=0, dtype=np.int16)
-    profiles = [np.array([np.count_nonzero(plane) for plane in mask]), shadow.sum(axis=1), shadow.sum(axis=0)]
+    planes = mask.transpose(order := memory_order(mask))
+    shadow = planes.sum(axis=0, dtype=np.int16)
+    counts = [np.array([np.count_nonzero(plane) for plane in planes]), shadow.sum(axis=1), shadow.sum(axis=0)]
+    profiles = [counts[order.index(axis)] for axis in range(3)]
     mean = np.array([np.average(np.arange(len(p)), weights=p) for p in profiles])
     square = np.array([np.average(np.arange(len(p)) ** 2, weights=p) for p in profiles])
     return mean, np.sqrt(np.maximum(square - mean**2, 1))

@@ -74,11 +74,11 @@ def resect(tables: ResectionTables, removal: Removal) -> Resection:
             LesionOutcome(number, fate is Fate.REMOVED, fate, None if fate is Fate.LEFT else float(margin_mm))
         )
     return Resection(
-        round(float(remnant_ml), 1),
-        round(float(remnant_ml / whole_ml), 4),
-        round(float(tables.volumes_ml[removed].sum()), 1),
-        None if by_territories_ml is None else round(float(by_territories_ml), 1),
-        None if by_territories_ml is None else round(float(by_territories_ml / whole_ml), 4),
+        round(float(remnant_ml), 3),
+        round(float(remnant_ml / whole_ml), 6),
+        round(float(tables.volumes_ml[removed].sum()), 3),
+        None if by_territories_ml is None else round(float(by_territories_ml), 3),
+        None if by_territories_ml is None else round(float(by_territories_ml / whole_ml), 6),
         ischaemic_ml,
         congested_ml,
         portal_veins + hepatic_veins,
@@ -97,7 +97,7 @@ def _cut_off(tree: TreeTable | None, removed: Array, tied: Array | int) -> tuple
         elif is_lost[stretch] and tree.veins[stretch]:
             divided.append(tree.veins[stretch])
     lost = np.array(is_lost)[tree.stretches] & ~removed[tree.cells]
-    return round(float(tree.volumes_ml[lost].sum()), 1), list(dict.fromkeys(divided))
+    return round(float(tree.volumes_ml[lost].sum()), 3), list(dict.fromkeys(divided))
 
 
 def sufficient_operations(tables: ResectionTables) -> dict[str, Resection]:

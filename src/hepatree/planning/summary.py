@@ -19,7 +19,7 @@ RELIABLE_ROOTED_SHARE = 0.9
 _DIM_SHARE, _SHORT_SHARE = 0.7, 0.5
 # docs/results.md has the measurement behind this.
 LESION_CAVEAT = (
-    "The model missed about one in five lesions from 0.5 ml in our test, and more of the smaller ones, "
+    "The model missed about one in four lesions from 0.5 ml in our test, and more of the smaller ones, "
     "so this list does not rule a tumour out. It does not tell cysts from cancer."
 )
 

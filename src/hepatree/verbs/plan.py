@@ -53,7 +53,7 @@ class Plan:
         return {"operations": [self._figures(*each) for each in self.operations.items()], **self.context}
 
     def _figures(self, remove: str | None, resection: Resection) -> dict[str, Any]:
-        standardised = self.standard_liver_ml and round(resection.remnant_ml / self.standard_liver_ml, 4)
+        standardised = self.standard_liver_ml and round(resection.remnant_ml / self.standard_liver_ml, 6)
         return {"remove": remove, **asdict(resection), "standardised_share": standardised}
 
     def __repr__(self) -> str:
