@@ -73,8 +73,8 @@ def _bright_neighbours(ct: Volume, liver: Volume) -> Array:
     """
     hu = resample(ct.crop(ct.grid.box_around(liver.grid)), liver.grid)
     bright = hu > np.median(hu[liver.data]) + _BRIGHTER_HU
-    bright = ndimage.grey_closing(bright, 3) | bright
-    cores = ndimage.grey_opening(bright, _THICK_VOXELS)
+    bright = ndimage.grey_closing(bright, (3, 3, 3)) | bright
+    cores = ndimage.grey_opening(bright, (_THICK_VOXELS,) * 3)
     organs = ndimage.label(bright & ndimage.maximum_filter(cores, _THICK_VOXELS))[0]
     sizes = np.bincount(organs[organs > 0], minlength=1)
     is_neighbour = np.bincount(organs[liver.data], minlength=len(sizes)) < _MAX_SHARE_INSIDE * sizes
