@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/hepatree demo
 
 test: install
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
