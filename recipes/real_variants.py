@@ -63,12 +63,12 @@ def label_livers(livers, out):
     return find_cases(out)
 
 
-def grow_phantoms(shapes, count, out):
+def grow_phantoms(shapes, count, out, seed=4, more_veins=()):
     masks = find_cases(shapes)
     for number in range(count):
         if not (folder := out / f"phantom_{number:03}").exists():
             mask = load_liver(masks[(1 + number * len(masks) // count) % len(masks)].liver)
-            phantom = make_phantom(np.random.default_rng([4, number]), mask)
+            phantom = make_phantom(np.random.default_rng([seed, number]), mask, more_veins=more_veins)
             names = ("ct", LIVER, VESSELS, TUMOURS)
             write_case(folder, phantom.ct.grid, **{name: getattr(phantom, name).data for name in names})
     return find_cases(out)

@@ -98,6 +98,11 @@ class Plan:
             method = replace(METHODS["supervised"], start_counts_as_cases=method.start_counts_as_cases)
         return cls(method, preset, used, [role for role in given if role not in used])
 
+    def with_extra_blocks(self, count: int) -> "Plan":
+        """A run keeps the depth of the network that it starts from."""
+        architecture = replace(self.preset.architecture, extra_blocks=count)
+        return replace(self, preset=replace(self.preset, architecture=architecture))
+
     def reads_labels(self, role: Role) -> bool:
         return role is Role.CLEAN or (role is Role.NOISY and self.method.needs is not Needs.SCANS)
 
@@ -107,7 +112,7 @@ class Plan:
         if start == BUNDLED:
             start = bundled_model(self.preset.framing.target)
         model = start if isinstance(start, Model) else Model.load(start)
-        if (model.architecture, model.framing) != (self.preset.architecture, self.preset.framing):
+        if (replace(model.architecture, extra_blocks=0), model.framing) != (self.preset.architecture, self.preset.framing):
             raise InputError(
                 f"--start: the model {model.name} was made under another preset, so its weights do not fit"
             )

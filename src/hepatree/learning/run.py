@@ -75,6 +75,7 @@ class Checkpoint:
     classes: int
     history: History
     state: dict[str, Tensor]
+    extra_blocks: int
 
     def save(self, run: Path) -> None:
         tensors = {**self.state, "history": torch.tensor(self.history.rows, dtype=torch.float64)}
@@ -83,6 +84,7 @@ class Checkpoint:
             "inputs": self.inputs,
             "classes": self.classes,
             "terms": self.history.terms,
+            "extra_blocks": self.extra_blocks,
         }
         write_tensors(run / CHECKPOINT_FILE, "checkpoint", tensors, about)
 
@@ -94,4 +96,4 @@ class Checkpoint:
         if not about.get("inputs"):
             raise InputError(f"{run}: hepatree 0.1 stopped this run. Finish it with version 0.1 or 0.2, or start anew")
         history = History(about["terms"], state.pop("history").tolist())
-        return cls(Settings(**about["settings"]), about["inputs"], about["classes"], history, state)
+        return cls(Settings(**about["settings"]), about["inputs"], about["classes"], history, state, about.get("extra_blocks", 0))

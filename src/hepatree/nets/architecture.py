@@ -19,10 +19,11 @@ class Architecture:
     widths: tuple[int, ...]
     places: int = 0  # So many of the last input channels are positions, which vary too slowly to convolve.
     family: Family = Family.COMPACT
+    extra_blocks: int = 0  # At each coarse level of a compact network.
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(tuple(stored["widths"]), stored["places"], Family(stored["family"]))
+        return cls(tuple(stored["widths"]), stored["places"], Family(stored["family"]), stored.get("extra_blocks", 0))
 
     @property
     def multiple(self) -> int:
@@ -32,7 +33,7 @@ class Architecture:
     def build(self, channels: int, classes: int) -> Network:
         match self.family:
             case Family.COMPACT:
-                return compact_unet.build(self.widths, channels, classes, self.places)
+                return compact_unet.build(self.widths, channels, classes, self.places, self.extra_blocks)
             case Family.PLAIN:
                 return plain_unet.build(self.widths, channels, classes)
             case Family.SWIN:

@@ -16,9 +16,9 @@ from hepatree.nets.network import Network
 _BACKGROUND_BIAS = 3.0
 
 
-def build(widths: tuple[int, ...], channels: int, classes: int, places: int) -> Network:
+def build(widths: tuple[int, ...], channels: int, classes: int, places: int, extra_blocks: int) -> Network:
     return Network(
-        Encoder(channels - places, places, widths),
+        Encoder(channels - places, places, widths, extra_blocks),
         lambda: Decoder(widths),
         lambda level: Expand(widths[level], classes, bias=_BACKGROUND_BIAS * (torch.arange(classes) == 0)),
     )
@@ -33,9 +33,9 @@ def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, ga
 
 
 class Residual(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, gain: float = 0.5) -> None:
         super().__init__()
-        self.convolution = _convolution(width, width, gain=0.5)
+        self.convolution = _convolution(width, width, gain=gain)
 
     def forward(self, features: Tensor) -> Tensor:
         result: Tensor = self.convolution(features)
@@ -59,7 +59,7 @@ class Expand(nn.Module):
 
 
 class Encoder(nn.Module):
-    def __init__(self, images: int, places: int, widths: tuple[int, ...]) -> None:
+    def __init__(self, images: int, places: int, widths: tuple[int, ...], extra_blocks: int) -> None:
         super().__init__()
         self.images = images
         self.stem = _convolution(images, widths[0], kernel=4, stride=2)
@@ -70,6 +70,10 @@ class Encoder(nn.Module):
         )
         self.shrink = nn.ModuleList(_convolution(fine, coarse, stride=2) for fine, coarse in pairwise(widths))
         self.down = nn.ModuleList(Residual(width) for width in widths)
+        # These are cheap, and let it follow a vessel further. They start as the identity, so a model can be given more.
+        self.extra = nn.ModuleList(
+            nn.Sequential(*(Residual(width, gain=0) for _ in range(extra_blocks))) for width in widths[1:]
+        )
 
     def forward(self, image: Tensor) -> list[Tensor]:
         features = self.stem(image[:, : self.images].contiguous(memory_format=torch.channels_last_3d))
@@ -79,7 +83,7 @@ class Encoder(nn.Module):
             if level == 1 and self.place is not None:
                 places = image[:, self.images :, ::4, ::4, ::4].contiguous(memory_format=torch.channels_last_3d)
                 features += self.place(places)
-            skips.append(self.down[level](features.relu_()))
+            skips.append(self.extra[level - 1](self.down[level](features.relu_())))
         return skips
 
 

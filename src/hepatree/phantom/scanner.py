@@ -16,6 +16,7 @@ from hepatree.phantom.look import Look
 from hepatree.phantom.shape import LiverShape, generate_mask
 from hepatree.phantom.tissue import build_tissue
 from hepatree.phantom.trees import Tree, grow_trees
+from hepatree.phantom.trunks import Trunk
 from hepatree.structures import CAVA, HEPATIC, PORTAL
 
 # A thin vessel never fills half of a thick slice, yet it shows there and would be outlined.
@@ -43,12 +44,16 @@ class Phantom:
 
 
 def make_phantom(
-    rng: np.random.Generator, mask: Volume | None = None, look: Look | None = None, size: float = 1.0
+    rng: np.random.Generator,
+    mask: Volume | None = None,
+    look: Look | None = None,
+    size: float = 1.0,
+    more_veins: tuple[Trunk, ...] = (),
 ) -> Phantom:
-    """Grow vessels in the mask, or in a generated liver of this size, and scan them."""
+    """Grow vessels in the mask, or in a generated liver of this size, and scan them. `more_veins` are hepatic."""
     look = look or Look.draw(rng)
     shape = LiverShape.of(mask or generate_mask(rng, size))
-    trees = grow_trees(shape, rng)
+    trees = grow_trees(shape, rng, more_veins)
     tissue = build_tissue(shape, *trees, look, rng)
     grid = Grid.around(tissue.grid.corners_mm, (look.pixel_mm, look.pixel_mm, look.slice_mm))
 

@@ -56,14 +56,16 @@ class Tree:
         return points.reshape(-1, 3), self.radii_mm[ends].repeat(len(share))
 
 
-def grow_trees(shape: LiverShape, rng: np.random.Generator) -> tuple[Tree, Tree]:
+def grow_trees(
+    shape: LiverShape, rng: np.random.Generator, more_veins: tuple[trunks.Trunk, ...] = ()
+) -> tuple[Tree, Tree]:
     """The portal tree from the hilum, and the hepatic veins from the vena cava."""
     scale = min(shape.volume_ml / 1600, 1.15) ** (1 / 3)
     portal, hepatic = Tree(), Tree()
     hilum_shift = _lay_portal_stem(portal, shape, rng.uniform(5.3, 7.8) * scale, rng)
     cava_shift = _lay_vena_cava(hepatic, shape, rng.uniform(8.5, 12.5) * scale, rng)
     _lay_trunks(portal, trunks.PORTAL_TRUNKS, hepatic, shape, hilum_shift, scale, rng)
-    _lay_trunks(hepatic, trunks.HEPATIC_TRUNKS, portal, shape, cava_shift, scale, rng)
+    _lay_trunks(hepatic, trunks.HEPATIC_TRUNKS + more_veins, portal, shape, cava_shift, scale, rng)
 
     count = max(round(shape.volume_ml / _ML_PER_TWIG * rng.uniform(0.8, 1.25)), 20)
     room = shape.points_between(2.0)

@@ -1,0 +1,48 @@
+"""Deepen the vessel model, and train it on larger patches: python recipes/vessels_deeper.py LIVERS SHAPES WORK
+
+The arguments are those of vessels_on_real.py, whose cases it uses too. Only a phantom's labels are sure of each
+branch's tree, so it grows many more, with the accessory veins that are most often taken for portal ones.
+"""
+
+from dataclasses import replace
+
+from bundle import arguments, bundle
+from real_variants import grow_phantoms
+from vessels_on_real import real_cases
+
+from hepatree.learning.presets import PRESETS
+from hepatree.nets.model import bundled_model
+from hepatree.phantom.trunks import Trunk
+from hepatree.prepare.framing import Target
+from hepatree.verbs.train import train_or_resume
+
+STEPS, EXTRA_BLOCKS, PHANTOMS = 22_000, 2, 170
+MORE_VEINS = (
+    Trunk("lowest right", "root", 0.08, ((-0.05, -0.7, -0.7), (0.45, -0.8, -1.3), (0.8, -0.8, -1.8)), chance=0.3),
+    Trunk("middle right", "root", 0.55, ((-0.1, -0.95, 0.3), (0.3, -1.4, 0.15)), chance=0.4),
+    Trunk("superior right", "root", 0.93, ((-0.2, -1.0, 1.25), (0.25, -1.4, 1.05)), chance=0.35),
+    Trunk("caudate", "root", 0.5, ((-0.75, -0.15, 0.15), (-0.9, -0.05, -0.15)), chance=0.5),
+    Trunk("segment 8", "middle", 0.3, ((0.1, 0.25, 1.3), (0.65, 0.4, 1.15)), chance=0.6),
+    Trunk("segment 5", "middle", 0.7, ((0.45, 0.55, 0.05), (0.95, 0.3, -0.6)), chance=0.35),
+    Trunk("fissure", "left", 0.25, ((-0.7, 0.8, 1.0), (-0.65, 1.4, 0.55)), chance=0.5),
+    Trunk("superior left", "left", 0.2, ((-1.4, 0.15, 1.3), (-2.1, 0.2, 1.15)), chance=0.5),
+)
+
+
+def deepened(model):
+    architecture = replace(model.architecture, extra_blocks=EXTRA_BLOCKS)
+    network = architecture.build(model.framing.channels, model.classes)
+    network.load_state_dict(model.network.state_dict(), strict=False)
+    return replace(model, network=network, architecture=architecture)
+
+
+if __name__ == "__main__":
+    livers, shapes, work = arguments(__doc__, "livers", "shapes", "work")
+    cases = 2 * real_cases(livers, work) + grow_phantoms(shapes, 56, work / "phantoms")
+    cases += grow_phantoms(shapes, PHANTOMS, work / "more_phantoms", 8, MORE_VEINS)
+    fast = PRESETS["fast"]
+    optimisation = replace(fast.optimisation, rate=2 * fast.optimisation.rate)
+    PRESETS["deeper"] = replace(fast, patch=(64, 64, 64), batch=2, optimisation=optimisation)
+    settings = {"preset": "deeper", "method": "supervised", "steps": STEPS, "cache": work / "cache"}
+    start = deepened(bundled_model(Target.VESSELS))
+    bundle(train_or_resume(cases, work / "deeper", start=start, unchecked=True, **settings), "vessels-3")
