@@ -21,7 +21,7 @@ from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import label_boxes, point_index, voxels_of
 from hepatree.inference.plausibility import locate_liver
-from hepatree.inference.tumours import with_lesions_at
+from hepatree.inference.tumours import LesionFinder
 from hepatree.io.datasets import find_cases, read_case
 from hepatree.metrics.lesions import COUNTED_ML
 from hepatree.metrics.overlap import overlap
@@ -90,14 +90,12 @@ def from_points(case, model):
     """Dice for each lesion that counts, outlined by itself from its deepest point."""
     ct, masks = read_case(case, [TUMOURS])
     lesions, none = numbered_lesions(masks[TUMOURS]).data, Volume(0 * masks[LIVER].data, ct.grid)
+    finder = LesionFinder(ct, masks[LIVER], Models.of(model)[Target.TUMOURS], torch.device("cpu"))
     for number, box in label_boxes(lesions).items():
         if (own := lesions == number).sum() * ct.grid.voxel_ml >= COUNTED_ML:
             depth = ndimage.distance_transform_edt(np.pad(own[box], 1), ct.grid.spacing_mm)
             point_mm = ct.grid.crop(box).to_mm(np.subtract(np.unravel_index(depth.argmax(), depth.shape), 1))
-            drawn = with_lesions_at(
-                [point_mm], none, ct, masks[LIVER], Models.of(model)[Target.TUMOURS], torch.device("cpu")
-            )
-            yield overlap(drawn.data, own).dice
+            yield overlap(finder.add_at([point_mm], none).data, own).dice
 
 
 def accuracy(case, whole, model):

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import ndimage
 
-from hepatree import InputError, Volume
+from hepatree import InputError, Volume, segment
 from hepatree.inference.liver import LiverEvidence
 from hepatree.inference.plausibility import Plausibility, locate_liver
 from hepatree.io.datasets import find_cases, read_case
@@ -54,9 +55,17 @@ def spoiled(case):
     yield "0 outside the liver", Volume(ct.data * (liver.data > 0), ct.grid), None
 
 
-def is_refused(ct, liver):
+def after_right_hepatectomy(case):
+    """Fat takes the place of segments 5 to 8. A real remnant would also have grown."""
+    ct, masks = read_case(case, ["segments"])
+    segments = masks["segments"].data
+    removed = ndimage.maximum_filter(segments > 4, 3) & ~np.isin(segments, (1, 2, 3, 4))
+    return Volume(np.where(removed, np.random.default_rng(0).normal(-90, 15, removed.shape), ct.data), ct.grid)
+
+
+def is_refused(check, *arguments):
     try:
-        locate_liver(ct, liver, CPU)
+        check(*arguments)
     except InputError:
         return True
     return False
@@ -74,6 +83,7 @@ if __name__ == "__main__":
     verdicts = {}
     for case in find_cases(given.spoil) if given.spoil else []:
         for name, ct, liver in spoiled(case):
-            verdicts.setdefault(name, []).append(is_refused(ct, liver))
+            verdicts.setdefault(name, []).append(is_refused(locate_liver, ct, liver, CPU))
+        verdicts.setdefault("right hepatectomy", []).append(is_refused(segment, after_right_hepatectomy(case)))
     for name, each in verdicts.items():
         print(f"{name}: {sum(each)} of {len(each)} refused")

@@ -1,11 +1,19 @@
 """Scans and masks that would give plausible figures, and wrong ones."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from shapes import in_a_body
+import torch
+from box_liver import box_liver
+from shapes import in_a_body, positions
 
 import hepatree
 from hepatree import Case, InputError, Volume
+from hepatree.anatomy.liver_anatomy import LiverAnatomy
+from hepatree.inference.analysis import analyse
+from hepatree.nets.model import Models
+from hepatree.planning.summary import Provenance, summarise
 
 
 @pytest.fixture(scope="module")
@@ -68,3 +76,30 @@ def test_train_and_audit_make_the_same_check_and_unchecked_goes_on(body, tmp_pat
         hepatree.audit([case], tmp_path / "audit")
     hepatree.train([case], tmp_path / "run", method="supervised", steps=1, unchecked=True)
     assert "head and feet" in hepatree.segment(case.ct, liver=case.liver, unchecked=True).summary["notes"][0]
+
+
+def test_a_liver_without_its_right_half_is_not_divided_into_eight_segments(phantom):
+    is_left = phantom.segments.data <= 4
+    ct = Volume(np.where(is_left, phantom.ct.data, -90), phantom.ct.grid)
+    masks = {name: Volume(getattr(phantom, name).data * is_left, ct.grid) for name in ("liver", "vessels", "trunks")}
+    with pytest.raises(InputError, match="right liver seems to have been resected"):
+        analyse(ct, masks, Models(), torch.device("cpu"))
+    masks["segments"] = Volume(phantom.segments.data * is_left, ct.grid)
+    assert analyse(ct, masks, Models(), torch.device("cpu")).doubts == ()
+
+
+def test_a_huge_lesion_and_a_missing_left_lobe_cast_doubt_on_the_segments():
+    ct, masks = box_liver((2, 2, 2))
+    x = positions(ct.grid)[..., 0]
+
+    def warnings(given=(), **changed):
+        anatomy = LiverAnatomy.of(masks | {name: Volume(np.uint8(each), ct.grid) for name, each in changed.items()})
+        summary = summarise(replace(anatomy, given=frozenset(given)), ct, Provenance(""))
+        return [each for each in summary["warnings"] if "segments" in each]
+
+    assert warnings() == []
+    quarter = masks["liver"].data * (x > 40)
+    assert warnings(tumours=quarter)[0].startswith("A lesion fills 25% of the liver")
+    assert warnings(["segments"], tumours=quarter) == []
+    rest = {name: masks[name].data * (x > -40) for name in ("liver", "vessels", "tumours", "segments")}
+    assert warnings(**rest)[0].startswith("Segments 2 and 3 hold only 0%")

@@ -18,7 +18,7 @@ from hepatree.errors import InputError, naming
 from hepatree.geometry.enclosure import with_contents
 from hepatree.geometry.grid import Grid
 from hepatree.geometry.volume import Volume
-from hepatree.geometry.voxels import Array, Box, bounding_box, label_boxes, widened
+from hepatree.geometry.voxels import Array, Box, label_boxes, marked_box, widened
 from hepatree.io.files import write_json
 from hepatree.io.masks import load_mask
 from hepatree.io.volumes import write_volume
@@ -258,7 +258,6 @@ def read_summary(folder: Path) -> dict[str, Any]:
 
 def mask_digest(mask: Volume) -> str:
     digest, mask = hashlib.sha256(), mask.upright()
-    if mask.data.any():
-        box = bounding_box(mask.data)
+    if box := marked_box(mask.data):
         digest.update(repr(box).encode() + mask.data[box].astype(np.uint8, order="F").T.data)
     return digest.hexdigest()[:12]

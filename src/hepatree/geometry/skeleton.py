@@ -23,10 +23,22 @@ _STEPS_AWAY = np.abs(OFFSETS).sum(axis=1)
 _FACES = _bits_where(_STEPS_AWAY == 1)
 _FACES_AND_EDGES = _bits_where((_STEPS_AWAY == 1) | (_STEPS_AWAY == 2))
 _NEIGHBOURS = _bits_where(_STEPS_AWAY > 0)
-_SHIFTS = [
-    (shift, _bits_where(OFFSETS[:, axis] < 1), _bits_where(OFFSETS[:, axis] > -1))
-    for axis, shift in enumerate((9, 3, 1))
-]
+_LOW_BITS = 14
+
+
+def _growth_tables(most_steps: int) -> tuple[Array, Array]:
+    """For any low bits of a neighbourhood, and for any high ones, those within one voxel and so many steps of them."""
+    apart = np.abs(OFFSETS[:, None] - OFFSETS)
+    low, high = np.zeros((2, 1), dtype=np.int32)
+    for bit, touches in enumerate((apart.max(axis=2) <= 1) & (apart.sum(axis=2) <= most_steps)):
+        if bit < _LOW_BITS:
+            low = np.append(low, low | _bits_where(touches))
+        else:
+            high = np.append(high, high | _bits_where(touches))
+    return low, high
+
+
+_THROUGH_FACES, _DIAGONALLY = _growth_tables(1), _growth_tables(3)
 
 
 class VoxelSet:
@@ -89,9 +101,9 @@ def thin(voxels: Array) -> Array:
 
 def _is_simple(neighbours: Array) -> Array:
     """Removing a voxel keeps the topology if it touches one piece of mask and one piece of background."""
-    piece = _flood(_lowest_bit(neighbours), neighbours, diagonally=True)
+    piece = _flood(_lowest_bit(neighbours), neighbours, _DIAGONALLY)
     open_faces = ~neighbours & _FACES
-    background = _flood(_lowest_bit(open_faces), ~neighbours & _FACES_AND_EDGES, diagonally=False)
+    background = _flood(_lowest_bit(open_faces), ~neighbours & _FACES_AND_EDGES, _THROUGH_FACES)
     return np.asarray((piece == neighbours) & (open_faces != 0) & (background & open_faces == open_faces))
 
 
@@ -99,13 +111,10 @@ def _lowest_bit(bits: Array) -> Array:
     return np.asarray(bits & -bits)
 
 
-def _flood(reached: Array, allowed: Array, diagonally: bool) -> Array:
+def _flood(reached: Array, allowed: Array, growth: tuple[Array, Array]) -> Array:
+    low, high = growth
     while True:
-        grown = reached
-        for shift, can_rise, can_fall in _SHIFTS:
-            source = grown if diagonally else reached
-            grown = grown | (source & can_rise) << shift | (source & can_fall) >> shift
-        grown &= allowed
+        grown = (low.take(reached & (1 << _LOW_BITS) - 1) | high.take(reached >> _LOW_BITS)) & allowed
         if (grown == reached).all():
             return reached
         reached = grown

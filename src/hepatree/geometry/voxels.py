@@ -25,15 +25,19 @@ def voxels_of(mask: Array) -> Array:
 
 def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:
     """The smallest box around the non-zero voxels of a mask that has some, widened by `margin` voxels."""
-    slow, middle, fast = memory_order(mask)
-    ordered = mask.transpose(slow, middle, fast)
-    shadow = ordered.max(axis=0)
-    profiles = {slow: ordered.max(axis=(1, 2)), middle: shadow.max(axis=1), fast: shadow.max(axis=0)}
-    box = []
-    for axis, extra in enumerate(np.broadcast_to(margin, 3)):
-        marked = np.flatnonzero(profiles[axis])
-        box.append(slice(int(max(marked[0] - extra, 0)), int(min(marked[-1] + 1 + extra, mask.shape[axis]))))
-    return tuple(box)
+    if (box := marked_box(mask)) is None:
+        raise ValueError("the mask is empty")
+    return widened(box, margin, mask.shape)
+
+
+def marked_box(mask: Array) -> Box | None:
+    """None for an empty mask. Most planes of a long scan are empty, and are read only once."""
+    ordered = mask.transpose(order := memory_order(mask))
+    if not len(planes := np.flatnonzero(ordered.max(axis=(1, 2), initial=0))):
+        return None
+    shadow = ordered[planes[0] : planes[-1] + 1].max(axis=0)
+    marked = [planes, np.flatnonzero(shadow.max(axis=1)), np.flatnonzero(shadow.max(axis=0))]
+    return tuple(slice(int(marked[n][0]), int(marked[n][-1]) + 1) for n in np.argsort(order))
 
 
 def moments(mask: Array) -> tuple[Array, Array]:
@@ -54,9 +58,9 @@ def point_index(points: Array, for_far_places: bool = False) -> "KDTree":
 
 def label_boxes(labels: Array) -> dict[int, Box]:
     """The smallest box around each label that occurs."""
-    if not labels.any():
+    if (outer := marked_box(labels)) is None:
         return {}
-    order, outer = memory_order(labels), bounding_box(labels)
+    order = memory_order(labels)
     if (part := labels[outer]).max() == 1:
         return {1: outer}
     from scipy import ndimage

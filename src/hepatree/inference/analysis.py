@@ -8,6 +8,7 @@ import torch
 
 from hepatree.anatomy.lesions import covers_liver
 from hepatree.anatomy.liver_anatomy import LiverAnatomy
+from hepatree.anatomy.resected import sign_of_right_resection
 from hepatree.errors import InputError
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
@@ -16,7 +17,7 @@ from hepatree.inference.phase import Phase, measure_aorta_hu, phase_of
 from hepatree.inference.plausibility import locate_liver
 from hepatree.inference.segments import find_segments
 from hepatree.inference.trunks import TrunkEvidence, hang_from_roots, trunks_beside
-from hepatree.inference.tumours import find_lesions, with_lesions_at, without_cava
+from hepatree.inference.tumours import LesionFinder, without_cava
 from hepatree.inference.vessels import VesselEvidence
 from hepatree.nets.model import Model, Models, bundled_model
 from hepatree.planning.density import vein_hu
@@ -63,8 +64,9 @@ def analyse(
     if LIVER not in given and TUMOURS in given and not covers_liver(given[TUMOURS], masks[LIVER]):
         np.maximum(masks[LIVER].data, given[TUMOURS].data > 0, out=masks[LIVER].data)
     _, liver, liver_hu = crop_to_liver(ct, masks[LIVER])
+    lesion_finder = LesionFinder(ct, masks[LIVER], models[Target.TUMOURS], device)
     if TUMOURS not in masks and TUMOURS in wanted:
-        masks[TUMOURS] = find_lesions(ct, masks[LIVER], models[Target.TUMOURS], device)
+        masks[TUMOURS] = lesion_finder.find()
     if VESSELS not in masks:
         evidence = VesselEvidence.of(ct, masks[LIVER], model, device)
         two_trees = evidence.two_trees
@@ -81,7 +83,7 @@ def analyse(
     if TUMOURS not in given and masks.keys() >= {TUMOURS, TRUNKS}:
         masks[TUMOURS] = without_cava(masks[TUMOURS], masks[TRUNKS])
     if lesions_at:
-        masks[TUMOURS] = with_lesions_at(lesions_at, masks[TUMOURS], ct, masks[LIVER], models[Target.TUMOURS], device)
+        masks[TUMOURS] = lesion_finder.add_at(lesions_at, masks[TUMOURS])
     anatomy = LiverAnatomy.of(masks, two_trees, given)
     if SEGMENTS not in masks and SEGMENTS in wanted:
         anatomy = anatomy.with_segments(find_segments(anatomy, models[Target.SEGMENTS], device))
@@ -100,6 +102,11 @@ def analyse(
         )
     elif evidence and not is_clear and (sign := _no_enhancement(ct, evidence, model, device)):
         doubt(f"the veins are not enhanced: {sign}. A scan in the portal venous phase is needed")
+    if SEGMENTS in anatomy.masks.keys() - given.keys() and (sign := sign_of_right_resection(anatomy)):
+        doubt(
+            f"the right liver seems to have been resected, so the segments would be wrong: {sign}. "
+            "Give them with --segments, or get the rest of the anatomy with --unchecked"
+        )
     return Analysis(anatomy, evidence, phase, tuple(doubts))
 
 

@@ -1,6 +1,8 @@
 """Finding lesions, and outlining one from a point in it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -24,16 +26,54 @@ _POINT_SLACK_MM, _FAINT_RADIUS_MM = 3.0, 5.0
 _CLOSING_SHARE = 0.06  # Of the side of a cube of the lesion's volume.
 
 
-def find_lesions(ct: Volume, liver: Volume, model: Model, device: torch.device) -> Volume:
-    """`liver` is a mask on the CT's grid, and so is the result."""
-    view = model.framing.view(ct, liver, model.architecture.multiple)
-    log_odds, lesions = _log_odds(model, view, device), liver.blank()
-    pieces = ndimage.label(log_odds > 0)[0]
-    for piece, box in label_boxes(pieces).items():
-        own = pieces[box := widened(box, 2, pieces.shape)] == piece
-        if own.sum() * view.grid.voxel_ml >= MIN_LESION_ML and log_odds[box][own].max() >= _MIN_PEAK_LOG_ODDS:
-            _draw(lesions, liver, view, box, own, log_odds[box])
-    return lesions
+@dataclass(frozen=True)
+class LesionFinder:
+    """The lesion model in one liver. It runs when it is first asked."""
+
+    ct: Volume
+    liver: Volume  # A mask on the CT's grid, as are the results.
+    model: Model
+    device: torch.device
+
+    def find(self) -> Volume:
+        view, (log_odds, pieces), lesions = self._view, self._unprompted, self.liver.blank()
+        for piece, box in label_boxes(pieces).items():
+            own = pieces[box := widened(box, 2, pieces.shape)] == piece
+            if own.sum() * view.grid.voxel_ml >= MIN_LESION_ML and log_odds[box][own].max() >= _MIN_PEAK_LOG_ODDS:
+                _draw(lesions, self.liver, view, box, own, log_odds[box])
+        return lesions
+
+    def add_at(self, points_mm: Sequence[Array], lesions: Volume) -> Volume:
+        """Add the lesion around each point. One that is there already can only grow."""
+        view, lesions = self._view, Volume(lesions.data.copy(order="K"), lesions.grid)
+        for point_mm in points_mm:
+            voxel = _voxel_in_liver(point_mm, view)
+            log_odds = self._log_odds(view.grid.to_index(point_mm))
+            if log_odds[voxel] < _MIN_PEAK_LOG_ODDS:
+                # The user's word goes first. What the model hardly sees is small, and must not run into a neighbour.
+                reach_mm, others = _distances_mm(view.grid, point_mm), _others(self._unprompted[1], voxel)
+                log_odds[(reach_mm > _FAINT_RADIUS_MM) & ndimage.maximum_filter(others, 5)] = -_SURE_LOG_ODDS
+                log_odds = np.where(view.inside, np.maximum(log_odds, _FAINT_RADIUS_MM - reach_mm), log_odds)
+            pieces = ndimage.label(log_odds > 0)[0]
+            own = pieces == pieces[voxel]
+            box = widened(label_boxes(own)[1], 2, own.shape)
+            _draw(lesions, self.liver, view, box, own[box], log_odds[box])
+        return lesions
+
+    @cached_property
+    def _view(self) -> View:
+        return self.model.framing.view(self.ct, self.liver, self.model.architecture.multiple)
+
+    @cached_property
+    def _unprompted(self) -> tuple[Array, Array]:
+        """The log odds without a point, and their pieces."""
+        log_odds = self._log_odds()
+        return log_odds, ndimage.label(log_odds > 0)[0]
+
+    def _log_odds(self, point: Array | None = None) -> Array:
+        background, lesion = self.model.logits(self._view, self.device, point)
+        log_odds = (lesion.float() - background).cpu().numpy() - self.model.threshold_log_odds
+        return np.where(self._view.inside, log_odds.clip(-_SURE_LOG_ODDS, _SURE_LOG_ODDS), -_SURE_LOG_ODDS)
 
 
 def without_cava(lesions: Volume, trunks: Volume) -> Volume:
@@ -44,34 +84,6 @@ def without_cava(lesions: Volume, trunks: Volume) -> Volume:
         if np.mean(trunks.data[box][own] == CAVA) > _MAX_CAVA_SHARE:
             lesions.data[box][own] = 0
     return lesions
-
-
-def with_lesions_at(
-    points_mm: Sequence[Array], lesions: Volume, ct: Volume, liver: Volume, model: Model, device: torch.device
-) -> Volume:
-    """Add the lesion around each point. One that is there already can only grow."""
-    view = model.framing.view(ct, liver, model.architecture.multiple)
-    lesions = Volume(lesions.data.copy(order="K"), lesions.grid)
-    seen = ndimage.label(_log_odds(model, view, device) > 0)[0]
-    for point_mm in points_mm:
-        voxel = _voxel_in_liver(point_mm, view)
-        log_odds = _log_odds(model, view, device, view.grid.to_index(point_mm))
-        if log_odds[voxel] < _MIN_PEAK_LOG_ODDS:
-            # The user's word goes before the model's. What it hardly sees is small, and must not run into a neighbour.
-            reach_mm = _distances_mm(view.grid, point_mm)
-            log_odds[(reach_mm > _FAINT_RADIUS_MM) & ndimage.maximum_filter(_others(seen, voxel), 5)] = -_SURE_LOG_ODDS
-            log_odds = np.where(view.inside, np.maximum(log_odds, _FAINT_RADIUS_MM - reach_mm), log_odds)
-        pieces = ndimage.label(log_odds > 0)[0]
-        own = pieces == pieces[voxel]
-        box = widened(label_boxes(own)[1], 2, own.shape)
-        _draw(lesions, liver, view, box, own[box], log_odds[box])
-    return lesions
-
-
-def _log_odds(model: Model, view: View, device: torch.device, point: Array | None = None) -> Array:
-    background, lesion = model.logits(view, device, point)
-    log_odds = (lesion.float() - background).cpu().numpy() - model.threshold_log_odds
-    return np.where(view.inside, log_odds.clip(-_SURE_LOG_ODDS, _SURE_LOG_ODDS), -_SURE_LOG_ODDS)
 
 
 def _voxel_in_liver(point_mm: Array, view: View) -> tuple[int, ...]:

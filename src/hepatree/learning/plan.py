@@ -112,7 +112,10 @@ class Plan:
         if start == BUNDLED:
             start = bundled_model(self.preset.framing.target)
         model = start if isinstance(start, Model) else Model.load(start)
-        if (replace(model.architecture, extra_blocks=0), model.framing) != (self.preset.architecture, self.preset.framing):
+        if (replace(model.architecture, extra_blocks=0), model.framing) != (
+            self.preset.architecture,
+            self.preset.framing,
+        ):
             raise InputError(
                 f"--start: the model {model.name} was made under another preset, so its weights do not fit"
             )

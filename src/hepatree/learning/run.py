@@ -96,4 +96,11 @@ class Checkpoint:
         if not about.get("inputs"):
             raise InputError(f"{run}: hepatree 0.1 stopped this run. Finish it with version 0.1 or 0.2, or start anew")
         history = History(about["terms"], state.pop("history").tolist())
-        return cls(Settings(**about["settings"]), about["inputs"], about["classes"], history, state, about.get("extra_blocks", 0))
+        return cls(
+            Settings(**about["settings"]),
+            about["inputs"],
+            about["classes"],
+            history,
+            state,
+            about.get("extra_blocks", 0),
+        )

@@ -54,12 +54,12 @@ def build_tissue(shape: LiverShape, portal: Tree, hepatic: Tree, look: Look, rng
         # The vena cava is no hepatic vein. Only the veins' mouths within it are labelled.
         drawn = np.arange(len(tree.parents)) >= (tree.stem if tree is hepatic else 0)
         _paint(hu, draw_tubes(grid, *tree.balls(drawn)), (look.liver_hu + parenchyma) / 2 + contrast * unevenness)
-        points, radii = tree.balls(_labelled(tree, look.labelled_radius_mm(contrast)) & drawn)
+        points, radii = tree.balls(labelled_points(tree, look.labelled_radius_mm(contrast)) & drawn)
         labels.append(draw_tubes(grid, points, np.maximum(radii + _LABEL_MARGIN_MM, _THINNEST_LABEL_MM)))
     return Tissue(grid, hu, _outline(grid, depth, cava, rng), labels[0], labels[1], cava, lesions)
 
 
-def _labelled(tree: Tree, finest_mm: float) -> Array:
+def labelled_points(tree: Tree, finest_mm: float) -> Array:
     """The wide points, and all between them and the root."""
     chosen = tree.radii_mm >= finest_mm
     for point in range(len(chosen) - 1, 0, -1):

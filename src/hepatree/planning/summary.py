@@ -17,6 +17,8 @@ WEAK_CONTRAST_HU = 25
 RELIABLE_ROOTED_SHARE = 0.9
 # Of the portal vein's contrast, and of its length.
 _DIM_SHARE, _SHORT_SHARE = 0.7, 0.5
+# The smallest of 111 whole livers has 6% in segments 2 and 3.
+_LEAST_LEFT_LOBE_SHARE, _HUGE_LESION_SHARE = 0.04, 0.2
 # docs/results.md has the measurement behind this.
 LESION_CAVEAT = (
     "The model missed about one in four lesions from 0.5 ml in our test, and more of the smaller ones, "
@@ -79,14 +81,16 @@ def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str
     stored = anatomy.describe()
     for name, facts in stored["masks"].items():
         facts["model"] = None if facts["given"] else origin.mask_models.get(name)
+    named = _named_anatomy(anatomy, origin)
+    doubts = [] if SEGMENTS in anatomy.given else _segment_warnings(named, summary[LIVER]["volume_ml"])
     return summary | {
         "trees": {
             tree.name: {"label": tree.label, "volume_ml": round(measured.volumes_ml[tree], 2), **asdict(figures)}
             for tree, figures in measured.trees.items()
         },
         "vessel_contrast_hu": measured.vessel_contrast_hu,
-        **_named_anatomy(anatomy, origin),
-        "warnings": [*notes_on(ct.grid), *_warnings(measured), *origin.notes],
+        **named,
+        "warnings": [*notes_on(ct.grid), *_warnings(measured), *doubts, *origin.notes],
         "notes": list(origin.notes),
         "unchecked": origin.unchecked,
         "name": origin.name,
@@ -139,6 +143,16 @@ def _warnings(measured: Measurements) -> Iterator[str]:
         elif figures.rooted_share is not None and figures.rooted_share < RELIABLE_ROOTED_SHARE:
             traced = f"Only {figures.rooted_share:.0%} of the {title} could be traced to the root"
             yield f"{traced}, so that tree is unreliable."
+
+
+def _segment_warnings(named: Mapping[str, Any], liver_ml: float) -> Iterator[str]:
+    if SEGMENTS not in named:
+        return
+    if (share := sum(named[SEGMENTS][name]["volume_ml"] for name in "23") / liver_ml) < _LEAST_LEFT_LOBE_SHARE:
+        yield f"Segments 2 and 3 hold only {share:.0%} of the liver. After a resection, the segments are unreliable."
+    lesions = named.get(TUMOURS, {}).get("lesions")
+    if lesions and (share := lesions[0]["volume_ml"] / liver_ml) > _HUGE_LESION_SHARE:
+        yield f"A lesion fills {share:.0%} of the liver, and may have pushed the segments' borders. Check them."
 
 
 def _have_not_filled(hepatic: TreeMeasurements, portal: TreeMeasurements) -> bool:

@@ -1,9 +1,8 @@
 """All that a resection's figures follow from, by looking up and adding. The report's page gets these same tables."""
 
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -63,17 +62,17 @@ class ResectionTables:
         tissue = labels[is_tissue].astype(np.intp)
         tissue_ml, lesion_ml = (np.bincount(each, minlength=cells.count) * voxel_ml for each in (tissue, in_lesions))
         names = {label: name for name, label in PARTS.items()}
-        work: list[Callable[[], Any]] = [
-            lambda: _lesion_tables(anatomy, cells),
-            *(partial(_tree_table, each, cells, is_tissue, tissue) for each in (portal, hepatic)),
-        ]
-        lesions, portal_table, hepatic_table = in_threads(lambda each: each(), work)
+        with ThreadPoolExecutor(1) as helper:
+            lesions = helper.submit(_lesion_tables, anatomy, cells)
+            portal_table, hepatic_table = in_threads(
+                lambda tree: _tree_table(tree, cells, is_tissue, tissue), (portal, hepatic)
+            )
         return cls(
             cells,
             margin_mm,
             tissue_ml + lesion_ml,
             tissue_ml,
-            lesions,
+            lesions.result(),
             portal_table,
             hepatic_table,
             [names[label] for label in portal.segment_of_stretch.tolist()] if portal else [],

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hepatree.anatomy.branches import NO_PARENT
+from hepatree.anatomy.branches import NO_PARENT, BranchGraph
 from hepatree.anatomy.couinaud import PARTS
 from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.anatomy.rooted_tree import RootedTree
@@ -18,6 +18,12 @@ _BLOCK_MM, _STRETCH_MM = 3.0, 6.0
 # A portal vein that carries more of the tree than this only conducts blood, and supplies none of the liver around it.
 _CONDUCTING_SHARE = 0.15
 _CLEAR_MAJORITY, _MOSTLY_ROOTED = 0.7, 0.8
+
+
+def is_peripheral(graph: BranchGraph, in_liver: Array) -> Array:
+    """The points of a portal tree that supply the liver around them."""
+    carried_mm = graph.subtree_sums(graph.step_lengths_mm * in_liver)
+    return np.asarray(in_liver & (carried_mm <= _CONDUCTING_SHARE * graph.step_lengths_mm[in_liver].sum()))
 
 
 @dataclass(frozen=True)
@@ -33,8 +39,7 @@ class Territories:
         if not (tree := anatomy.tree_named("portal")) or not (tree.part_of_point == 0).any():
             return None
         own = tree.part_of_point == 0
-        carried_mm = tree.graph.subtree_sums(tree.graph.step_lengths_mm * own)
-        peripheral = own & (carried_mm <= _CONDUCTING_SHARE * tree.graph.step_lengths_mm[own].sum())
+        peripheral = is_peripheral(tree.graph, own)
         # A few loose pieces belong to the branches around them, and are taken with those.
         if tree.is_rooted[own].mean() >= _MOSTLY_ROOTED:
             peripheral &= tree.is_rooted

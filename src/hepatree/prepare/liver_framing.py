@@ -36,10 +36,7 @@ class LiverFraming(Framing):
             grid = Grid.around(liver.grid.corners_mm, self.spacing_mm, multiple=multiple)
         else:
             grid = grid_on_liver(liver, self.spacing_mm, 0, multiple)
-        intensity = resample(ct, grid)
-        intensity -= median_hu
-        intensity /= HU_PER_UNIT
-        return View.of(grid, intensity[None], resample(liver, grid, fill=0) > 0.499)
+        return view_of_liver(resample(ct, grid), median_hu, liver, grid)
 
     def network_input(
         self, images: Tensor, inside: Tensor, centre: Array, spread: Array, dtype: torch.dtype = torch.float32
@@ -52,3 +49,10 @@ class LiverFraming(Framing):
         channels[1].sub_(1)
         write_places(channels[2:], centre, spread)
         return channels
+
+
+def view_of_liver(hu: Array, median_hu: float, liver: Volume, grid: Grid) -> View:
+    """`hu` is on the grid, and is overwritten."""
+    hu -= median_hu
+    hu /= HU_PER_UNIT
+    return View.of(grid, hu[None], resample(liver, grid, fill=0) > 0.499)

@@ -9,8 +9,9 @@ from torch import Tensor
 from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array
-from hepatree.prepare.framing import HU_PER_UNIT, Framing, Target, View, write_places
+from hepatree.prepare.framing import Framing, Target, View, write_places
 from hepatree.prepare.liver_checks import crop_to_liver, grid_on_liver
+from hepatree.prepare.liver_framing import view_of_liver
 
 _WINDOW_HU = (-40.0, 240.0)
 _MARGIN_MM = 2.0
@@ -33,10 +34,8 @@ class TumourFraming(Framing):
         assert liver is not None
         _, liver, median_hu = crop_to_liver(ct, liver)
         grid = grid_on_liver(liver, self.spacing_mm, _MARGIN_MM, multiple)
-        intensity = resample(ct.crop(ct.grid.box_around(grid)), grid, window=_WINDOW_HU)
-        intensity -= median_hu
-        intensity /= HU_PER_UNIT
-        return View.of(grid, intensity[None], resample(liver, grid, fill=0) > 0.499)
+        hu = resample(ct.crop(ct.grid.box_around(grid)), grid, window=_WINDOW_HU)
+        return view_of_liver(hu, median_hu, liver, grid)
 
     def network_input(
         self, images: Tensor, inside: Tensor, centre: Array, spread: Array, dtype: torch.dtype = torch.float32

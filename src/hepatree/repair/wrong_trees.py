@@ -12,10 +12,12 @@ from hepatree.prepare.segment_framing import vein_labels
 from hepatree.repair.faults import Fault, FaultKind
 from hepatree.structures import HEPATIC, PORTAL, TREES, TRUNKS, structure_named
 
-_NEAR_MM, _SURE_LOG_ODDS, _UNSURE_LOG_ODDS = 2.5, 1.2, -0.3
+_NEAR_MM = 2.5
+# A part changes its tree if the network's log odds, plus this weight times the log ratio of its contacts with the two
+# trees, come to enough. A contact of a few square millimetres says little.
+_CONTACT_WEIGHT, _SLIGHT_CONTACT_MM2, _NEEDED_LOG_ODDS = 3.0, 5.0, 0.8
 # The share of a small piece that the rooted trees may give to its own label.
 _MAX_AGREEMENT = 0.75
-_MIN_CONTACT_SHARE = 0.3
 _MIN_OPINION, _LARGE_ML = 0.2, 1.0
 
 
@@ -46,18 +48,18 @@ def find_wrong_trees(label: Volume, evidence: VesselEvidence, rooted: LiverAnato
             agreeing, disagreeing = np.mean(said[piece] == tree), np.mean(said[piece] == other)
             is_large = len(piece) * label.grid.voxel_ml > _LARGE_ML
             # A whole piece that has no way to its own root, and touches the other tree.
-            is_stray = not (at_root & (said == tree))[piece].any() and _contacts(drawn[piece], label)[other] > 0
+            is_stray = not (at_root & (said == tree))[piece].any() and _contacts_mm2(drawn[piece], label)[other] > 0
             if is_stray and (agreeing <= disagreeing or (agreeing < _MAX_AGREEMENT and not is_large)):
                 wrong = [(piece, 0.95 if disagreeing > max(agreeing, _MIN_OPINION) else 0.6)]
             else:
                 # Where a wrong branch also touches its label's tree, the rooted trees say where the two part.
                 doubted, wrong = piece[_nearest_opinions(drawn[piece], said[piece], label) == other], []
                 for part in (doubted[rows] for rows in split_into_pieces(drawn[doubted])):
-                    contacts, seen = _contacts(drawn[part], label), part[said[part] == other]
-                    if len(seen) and contacts[other] > _MIN_CONTACT_SHARE * contacts[tree]:
-                        needed = _UNSURE_LOG_ODDS if contacts[other] > contacts[tree] else _SURE_LOG_ODDS
-                        if sureness(other, seen) > needed:
-                            wrong.append((part, 0.8))
+                    contacts_mm2 = _contacts_mm2(drawn[part], label) + _SLIGHT_CONTACT_MM2
+                    by_contact = _CONTACT_WEIGHT * np.log(contacts_mm2[other] / contacts_mm2[tree])
+                    seen = part[said[part] == other]
+                    if len(seen) and sureness(other, seen) + by_contact > _NEEDED_LOG_ODDS:
+                        wrong.append((part, 0.8))
             faults += [
                 Fault(FaultKind.WRONG_TREE, drawn[rows], np.full(len(rows), other, np.uint8), confidence, note)
                 for rows, confidence in wrong
@@ -73,9 +75,10 @@ def _nearest_opinions(voxels: Array, said: Array, label: Volume) -> Array:
     return np.asarray(said[said > 0][point_index(places_mm[said > 0]).query(places_mm)[1]])
 
 
-def _contacts(voxels: Array, label: Volume) -> Array:
-    """How many voxels of each label touch these."""
+def _contacts_mm2(voxels: Array, label: Volume) -> Array:
+    """For each label, roughly the area over which it touches these voxels."""
     shape = label.grid.shape
     around = np.unique(np.ravel_multi_index(tuple((voxels[:, None] + OFFSETS).reshape(-1, 3).T), shape, "clip"))
     around = np.setdiff1d(around, np.ravel_multi_index(tuple(voxels.T), shape), assume_unique=True)
-    return np.bincount(label.data[np.unravel_index(around, shape)], minlength=HEPATIC + 1)
+    counts = np.bincount(label.data[np.unravel_index(around, shape)], minlength=HEPATIC + 1)
+    return np.asarray(counts * (1000 * label.grid.voxel_ml) ** (2 / 3))

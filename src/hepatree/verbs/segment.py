@@ -241,9 +241,9 @@ def _carried_on(
     ct, summary, outputs = request.read_ct(), earlier, missing
     anatomy = LiverAnatomy.load(folder, ct.grid)
     replaced = files_of(missing & outputs_in(folder, whole=False))
-    # After an edit, lesions may have other numbers, and the segments follow the liver.
-    derived = [name for name in (TUMOURS, SEGMENTS) if _differs_from_file(anatomy, name, folder)]
     if is_stale:
+        # After an edit, lesions may have other numbers, and the segments follow the liver.
+        derived = [name for name in (TUMOURS, SEGMENTS) if _differs_from_file(anatomy, name, folder)]
         origin = Provenance.from_summary(earlier, scan_digest(ct))
         summary = summarise(anatomy, ct, replace(origin, name=options.name or origin.name))
         summary |= {key: earlier[key] for key in ["corrects"] if key in earlier}
