@@ -31,7 +31,7 @@ def test_a_model_comes_back_as_saved(file):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format_version": "3"}, "Upgrade hepatree"),
+        ({"format_version": "4"}, "Upgrade hepatree"),
         ({"kind": "checkpoint"}, "not a hepatree model"),
         ({"description": "{}"}, "do not fit"),
     ],

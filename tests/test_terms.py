@@ -70,6 +70,19 @@ FOCAL = -(0.25**2 * math.log(0.75) + 0.5**2 * math.log(0.5)) / 2
 DICE = 1 - 2 * 0.75 / 2.25
 
 
+@pytest.mark.parametrize(
+    ("classes", "loss"), [(3, (math.log(4 / 3) + 3 * math.log(4) + 12 * math.log(2)) / 16), (2, 0)]
+)
+def test_right_tree_takes_each_scale_on_the_vessels_alone(classes, loss):
+    """One voxel is portal and three hepatic. The finest scale says 3 to 1 for portal, and the others cannot tell."""
+    student = learner(*[[0.5]] * 4)
+    for head, size in zip([student.network.head, *student.coarse_heads], (8, 4, 2, 1), strict=True):
+        head.logits = torch.tensor([50.0, 3 if size == 8 else 1, 1]).log().view(1, 3, 1, 1, 1).expand(1, 3, size, 1, 1)
+    step = step_of(student, labels=(1, 0, 0, 2, 255, 0, 2, 2))
+    step.batches[Role.CLEAN].pool.classes = classes
+    assert supervised.right_tree(step) == near(loss)
+
+
 @pytest.mark.parametrize("term", [supervised.supervised, supervised.uncorrected])
 def test_supervised(term):
     boundary = (0.25 + 0.5) / 2

@@ -257,19 +257,14 @@ def test_memory_does_not_grow_with_the_number_of_cases(data, tmp_path):
     assert peaks_mb[2] - peaks_mb[1] < 30
 
 
-def test_a_run_keeps_the_depth_of_the_model_that_it_starts_from(data, tmp_path, monkeypatch):
-    shallow = fit(data, tmp_path / "shallow", steps=1)
-    architecture = replace(shallow.architecture, extra_blocks=2)
-    network = architecture.build(shallow.framing.channels, shallow.classes)
-    assert network.load_state_dict(shallow.network.state_dict(), strict=False).missing_keys
-    image = torch.randn(1, shallow.framing.channels, 32, 32, 32)
-    assert torch.equal(network(image), shallow.network(image))
-
+def test_a_run_keeps_the_normalisation_of_the_model_that_it_starts_from(data, tmp_path, monkeypatch):
+    plain = fit(data, tmp_path / "plain", steps=1)
+    start = replace(plain, architecture=replace(plain.architecture, normalised=True))
     with monkeypatch.context() as patch:
         interrupt_during(1, patch)
         with pytest.raises(KeyboardInterrupt):
-            fit(data, tmp_path / "deep", start=replace(shallow, network=network, architecture=architecture), steps=3)
-    fit(data, tmp_path / "deep", resume=True)
-    deep = Model.load(tmp_path / "deep")
-    assert deep.architecture == architecture
-    assert deep.network.encoder.extra[0][1].convolution.weight.any()
+            fit(data, tmp_path / "run", start=start, steps=3)
+    fit(data, tmp_path / "run", resume=True)
+    image = 1000 * torch.randn(1, plain.framing.channels, 32, 32, 32)
+    # After a norm over 16 channels, none can be above √15.
+    assert Model.load(tmp_path / "run").network.encoder(image)[-1].max() < 4 < plain.network.encoder(image)[-1].max()

@@ -54,14 +54,18 @@ class Pass:
     _logits: dict[int, dict[Part, Tensor]] = field(default_factory=dict)
     _predictions: dict[tuple[Part, int], Prediction] = field(default_factory=dict)
 
-    def __call__(self, role: Part, scale: int = 0) -> Prediction:
-        """At full size, whatever the scale that predicted it."""
+    def logits(self, role: Part, scale: int) -> Tensor:
+        """At the scale's own size."""
         if scale not in self._logits:
             head = self.learner.coarse_heads[scale - 1] if scale else self.learner.network.head
             with mixed_precision(self.levels[0].device):
                 self._logits[scale] = self.by_role(head(self.levels[scale]).contiguous())
+        return self._logits[scale][role]
+
+    def __call__(self, role: Part, scale: int = 0) -> Prediction:
+        """At full size, whatever the scale that predicted it."""
         if (role, scale) not in self._predictions:
-            self._predictions[role, scale] = Prediction.of(upsample(self._logits[scale][role].float(), self.size))
+            self._predictions[role, scale] = Prediction.of(upsample(self.logits(role, scale).float(), self.size))
         return self._predictions[role, scale]
 
     def scales(self, role: Part) -> list[Prediction]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import TypeAlias
 
@@ -14,7 +14,13 @@ from hepatree.learning.terms.correction import hard_self_denoising, multi_scale_
 from hepatree.learning.terms.cross_consistency import PERTURBATIONS, cross_consistency
 from hepatree.learning.terms.evidence import label_as_evidence, label_as_ranking
 from hepatree.learning.terms.pyramid import mixed_pyramid_consistency, pyramid_consistency
-from hepatree.learning.terms.supervised import supervised, supervised_at_all_scales, uncorrected, weighted_dice
+from hepatree.learning.terms.supervised import (
+    right_tree,
+    supervised,
+    supervised_at_all_scales,
+    uncorrected,
+    weighted_dice,
+)
 from hepatree.nets.architecture import Architecture, Family
 
 Term: TypeAlias = Callable[[Step], Tensor]
@@ -65,6 +71,14 @@ class Method:
     def mixes(self) -> bool:
         return interpolation_consistency in self.terms
 
+    def on_clean_cases(self) -> "Method":
+        terms = {term: schedule for term, schedule in self.terms.items() if term in (supervised, right_tree)}
+        return replace(self, terms=terms, needs=Needs.NOTHING, partner=Partner.NONE)
+
+    def without_trees(self) -> "Method":
+        terms = {term: schedule for term, schedule in self.terms.items() if term is not right_tree}
+        return replace(self, terms=terms, pyramid=self.pyramid and right_tree not in self.terms)
+
 
 def _mean_teacher(noisy_term: Term | None = None) -> Method:
     terms: dict[Term, Schedule] = {supervised: constant(1), teacher_consistency: gaussian_ramp}
@@ -97,9 +111,15 @@ _ABLATIONS = (
 
 METHODS = {
     "auto": Method(
-        {supervised: constant(1), label_as_evidence: after(0.1, 0.5), label_as_ranking: after(0.1, 0.5)},
+        {
+            supervised: constant(1),
+            right_tree: constant(0.5),
+            label_as_evidence: after(0.1, 0.5),
+            label_as_ranking: after(0.1, 0.5),
+        },
         Needs.WHATEVER_IS_GIVEN,
         Partner.TEACHER,
+        pyramid=True,
         start_counts_as_cases=6,
     ),
     "supervised": Method({supervised: constant(1)}),

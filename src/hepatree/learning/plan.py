@@ -95,12 +95,14 @@ class Plan:
             usable = [Role.CLEAN]
         used = {role: data_set for role, data_set in given.items() if role in usable}
         if len(used) == 1 and method.needs is Needs.WHATEVER_IS_GIVEN:
-            method = replace(METHODS["supervised"], start_counts_as_cases=method.start_counts_as_cases)
+            method = method.on_clean_cases()
+        if not (preset.multiclass and preset.framing.target is Target.VESSELS):
+            method = method.without_trees()
         return cls(method, preset, used, [role for role in given if role not in used])
 
-    def with_extra_blocks(self, count: int) -> "Plan":
-        """A run keeps the depth of the network that it starts from."""
-        architecture = replace(self.preset.architecture, extra_blocks=count)
+    def with_normalisation(self, normalised: bool) -> "Plan":
+        """A run keeps that of the network that it starts from."""
+        architecture = replace(self.preset.architecture, normalised=normalised)
         return replace(self, preset=replace(self.preset, architecture=architecture))
 
     def reads_labels(self, role: Role) -> bool:
@@ -112,10 +114,7 @@ class Plan:
         if start == BUNDLED:
             start = bundled_model(self.preset.framing.target)
         model = start if isinstance(start, Model) else Model.load(start)
-        if (replace(model.architecture, extra_blocks=0), model.framing) != (
-            self.preset.architecture,
-            self.preset.framing,
-        ):
+        if (model.architecture, model.framing) != (self.preset.architecture, self.preset.framing):
             raise InputError(
                 f"--start: the model {model.name} was made under another preset, so its weights do not fit"
             )

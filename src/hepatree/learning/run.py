@@ -75,7 +75,7 @@ class Checkpoint:
     classes: int
     history: History
     state: dict[str, Tensor]
-    extra_blocks: int
+    normalised: bool
 
     def save(self, run: Path) -> None:
         tensors = {**self.state, "history": torch.tensor(self.history.rows, dtype=torch.float64)}
@@ -84,7 +84,7 @@ class Checkpoint:
             "inputs": self.inputs,
             "classes": self.classes,
             "terms": self.history.terms,
-            "extra_blocks": self.extra_blocks,
+            "normalised": self.normalised,
         }
         write_tensors(run / CHECKPOINT_FILE, "checkpoint", tensors, about)
 
@@ -102,5 +102,5 @@ class Checkpoint:
             about["classes"],
             history,
             state,
-            about.get("extra_blocks", 0),
+            about.get("normalised", False),
         )

@@ -126,8 +126,9 @@ class Trainer:
             part, name = key.split("/")
             parts.setdefault(part, {})[name] = tensor
         for name, holder in self._parts().items():
-            # A checkpoint of format version 1 has no offsets.
-            holder.load_state_dict(parts.get(name, holder.state_dict() if name == "offsets" else {}))
+            # An earlier checkpoint may lack the offsets, and auto's coarse heads.
+            fresh = {key: each for key, each in holder.state_dict().items() if key.startswith(("offsets", "coarse"))}
+            holder.load_state_dict(fresh | parts.get(name, {}))
         for n, optimiser in enumerate(self.optimisers):
             state = {int(key.split(".")[1]): part for key, part in parts.items() if key.startswith(f"optimiser{n}.")}
             optimiser.load_state_dict({**optimiser.state_dict(), "state": state})

@@ -1,6 +1,6 @@
 """The networks that a model may have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
@@ -19,11 +19,12 @@ class Architecture:
     widths: tuple[int, ...]
     places: int = 0  # So many of the last input channels are positions, which vary too slowly to convolve.
     family: Family = Family.COMPACT
-    extra_blocks: int = 0  # At each coarse level of a compact network.
+    # Of a compact network's coarse levels. Either kind can start a run of the same preset.
+    normalised: bool = field(default=False, compare=False)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(tuple(stored["widths"]), stored["places"], Family(stored["family"]), stored.get("extra_blocks", 0))
+        return cls(tuple(stored["widths"]), stored["places"], Family(stored["family"]), stored.get("normalised", False))
 
     @property
     def multiple(self) -> int:
@@ -33,7 +34,7 @@ class Architecture:
     def build(self, channels: int, classes: int) -> Network:
         match self.family:
             case Family.COMPACT:
-                return compact_unet.build(self.widths, channels, classes, self.places, self.extra_blocks)
+                return compact_unet.build(self.widths, channels, classes, self.places, self.normalised)
             case Family.PLAIN:
                 return plain_unet.build(self.widths, channels, classes)
             case Family.SWIN:

@@ -1,27 +1,42 @@
 """The 3D U-Net of the fast preset, shaped for CPUs.
 
 No layer works at the input's full size, where a CPU would wait for memory: the first convolution
-has stride 2, and the head gives each voxel's eight children their own logits. There is no
-normalisation, since statistics from a few small patches fit a whole liver badly.
+has stride 2, and the head gives each voxel's eight children their own logits.
+
+Statistics from a few small patches fit a whole liver badly, so there is no batch norm. The coarse levels
+may normalise each voxel over its channels. Without that, their features tend to grow until the decoder's
+ReLU shuts them all off. The network then loses its context, which on very few cases does it no harm.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
+from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from hepatree.nets.network import Network
 
+Activation: TypeAlias = Callable[[Tensor], Tensor]
+
 # Vessels fill a few percent of a liver. Starting there saves the steps that would learn it.
 _BACKGROUND_BIAS = 3.0
+_FIRST_COARSE_LEVEL = 2
 
 
-def build(widths: tuple[int, ...], channels: int, classes: int, places: int, extra_blocks: int) -> Network:
+def build(widths: tuple[int, ...], channels: int, classes: int, places: int, normalised: bool) -> Network:
+    activations = [
+        _normalised_relu if normalised and level >= _FIRST_COARSE_LEVEL else torch.relu_ for level in range(len(widths))
+    ]
     return Network(
-        Encoder(channels - places, places, widths, extra_blocks),
-        lambda: Decoder(widths),
+        Encoder(channels - places, places, widths, activations),
+        lambda: Decoder(widths, activations),
         lambda level: Expand(widths[level], classes, bias=_BACKGROUND_BIAS * (torch.arange(classes) == 0)),
     )
+
+
+def _normalised_relu(features: Tensor) -> Tensor:
+    return nn.functional.layer_norm(features.movedim(1, -1), features.shape[1:2]).relu().movedim(-1, 1)
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, gain: float = 1.0) -> nn.Conv3d:
@@ -33,13 +48,12 @@ def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, ga
 
 
 class Residual(nn.Module):
-    def __init__(self, width: int, gain: float = 0.5) -> None:
+    def __init__(self, width: int, activation: Activation) -> None:
         super().__init__()
-        self.convolution = _convolution(width, width, gain=gain)
+        self.convolution, self.activation = _convolution(width, width, gain=0.5), activation
 
     def forward(self, features: Tensor) -> Tensor:
-        result: Tensor = self.convolution(features)
-        return result.add_(features).relu_()
+        return self.activation(self.convolution(features).add_(features))
 
 
 class Expand(nn.Module):
@@ -59,9 +73,9 @@ class Expand(nn.Module):
 
 
 class Encoder(nn.Module):
-    def __init__(self, images: int, places: int, widths: tuple[int, ...], extra_blocks: int) -> None:
+    def __init__(self, images: int, places: int, widths: tuple[int, ...], activations: list[Activation]) -> None:
         super().__init__()
-        self.images = images
+        self.images, self.activations = images, activations
         self.stem = _convolution(images, widths[0], kernel=4, stride=2)
         self.place = (
             nn.Sequential(_convolution(places, 32, 1), nn.ReLU(), _convolution(32, widths[1], 1, gain=0.3))
@@ -69,11 +83,7 @@ class Encoder(nn.Module):
             else None
         )
         self.shrink = nn.ModuleList(_convolution(fine, coarse, stride=2) for fine, coarse in pairwise(widths))
-        self.down = nn.ModuleList(Residual(width) for width in widths)
-        # These are cheap, and let it follow a vessel further. They start as the identity, so a model can be given more.
-        self.extra = nn.ModuleList(
-            nn.Sequential(*(Residual(width, gain=0) for _ in range(extra_blocks))) for width in widths[1:]
-        )
+        self.down = nn.ModuleList(map(Residual, widths, activations))
 
     def forward(self, image: Tensor) -> list[Tensor]:
         features = self.stem(image[:, : self.images].contiguous(memory_format=torch.channels_last_3d))
@@ -83,15 +93,15 @@ class Encoder(nn.Module):
             if level == 1 and self.place is not None:
                 places = image[:, self.images :, ::4, ::4, ::4].contiguous(memory_format=torch.channels_last_3d)
                 features += self.place(places)
-            skips.append(self.extra[level - 1](self.down[level](features.relu_())))
+            skips.append(self.down[level](self.activations[level](features)))
         return skips
 
 
 class Decoder(nn.Module):
-    def __init__(self, widths: tuple[int, ...]) -> None:
+    def __init__(self, widths: tuple[int, ...], activations: list[Activation]) -> None:
         super().__init__()
         self.expand = nn.ModuleList(Expand(coarse, fine) for coarse, fine in pairwise(reversed(widths)))
-        self.up = nn.ModuleList(Residual(width) for width in reversed(widths[:-1]))
+        self.up = nn.ModuleList(map(Residual, widths[-2::-1], activations[-2::-1]))
 
     def forward(self, skips: list[Tensor]) -> list[Tensor]:
         levels = [skips[-1]]

@@ -13,7 +13,7 @@ from hepatree import __version__
 from hepatree.errors import InputError
 from hepatree.io.files import atomic_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def write_tensors(path: Path, kind: str, tensors: Mapping[str, Tensor], description: Mapping[str, Any]) -> None:

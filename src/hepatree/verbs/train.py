@@ -81,8 +81,8 @@ def train(
     for role in plan.ignored:
         notify(f"The method {settings.method} has no use for --{role}, so those cases are not read.", quiet)
     first = None if checkpoint else plan.starting_model(start or settings.start)
-    extra_blocks = checkpoint.extra_blocks if checkpoint else first.architecture.extra_blocks if first else 0
-    plan = plan.with_extra_blocks(extra_blocks)
+    normalised = (checkpoint or (first or plan.preset).architecture).normalised
+    plan = plan.with_normalisation(normalised)
 
     # The cases of a stopped run have been accepted before.
     doubt = partial(notify, quiet=quiet) if unchecked or checkpoint else refuse
@@ -122,7 +122,7 @@ def train(
         team.on_leader(lambda: write_json({**described, "version": __version__}, run / SETTINGS_FILE))
 
         def save() -> None:
-            Checkpoint(settings, inputs, classes, history, trainer.state_dict(), extra_blocks).save(run)
+            Checkpoint(settings, inputs, classes, history, trainer.state_dict(), normalised).save(run)
             history.write_csv(run / CURVES_TABLE)
             if history.steps:
                 draw_curves(history.losses, f"{settings.method}, {settings.preset} preset", run / CURVES_PICTURE)

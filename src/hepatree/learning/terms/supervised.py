@@ -1,10 +1,12 @@
 """Ls: learning from labels as they are."""
 
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from hepatree.learning.learner import Role
+from hepatree.learning.learner import SCALES, Role
 from hepatree.learning.losses import mean
 from hepatree.learning.step import Step
+from hepatree.structures import HEPATIC, PORTAL
 
 HUANG_BETA = 6
 
@@ -13,6 +15,23 @@ def supervised(step: Step, role: Role = Role.CLEAN) -> Tensor:
     """MTCL's Ls."""
     fit = step.compare(step.student(role), role)
     return 0.5 * fit.cross_entropy() + 0.5 * fit.dice() + fit.focal() + 0.5 * fit.boundary(step.batches[role].distance)
+
+
+def right_tree(step: Step) -> Tensor:
+    """Portal against hepatic, as a mean over the vessels' voxels, which are too few to count for much in Ls.
+
+    Each scale answers by itself. That gives the coarse levels, which see where a vessel leads, a reason to learn it.
+    """
+    batch, losses = step.batches[Role.CLEAN], []
+    has_trees = batch.pool.classes > HEPATIC
+    patch, *place = (((batch.codes == PORTAL) | (batch.codes == HEPATIC)) & has_trees).nonzero(as_tuple=True)
+    is_hepatic = (batch.codes[patch, *place] == HEPATIC).float()
+    for scale in range(SCALES):
+        logits = (
+            step.student.logits(Role.CLEAN, scale).movedim(1, -1)[patch, *(each >> scale for each in place)].float()
+        )
+        losses.append(binary_cross_entropy_with_logits(logits[:, -1] - logits[:, PORTAL], is_hepatic, reduction="sum"))
+    return mean(losses) / max(len(patch), 1)
 
 
 def uncorrected(step: Step) -> Tensor:

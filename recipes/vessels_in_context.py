@@ -1,4 +1,4 @@
-"""Deepen the vessel model, and train it on larger patches: python recipes/vessels_deeper.py LIVERS SHAPES WORK
+"""Give the vessel model new coarse levels: python recipes/vessels_in_context.py LIVERS SHAPES WORK
 
 The arguments are those of vessels_on_real.py, whose cases it uses too. Only a phantom's labels are sure of each
 branch's tree, so it grows many more, with the accessory veins that are most often taken for portal ones.
@@ -6,7 +6,7 @@ branch's tree, so it grows many more, with the accessory veins that are most oft
 
 from dataclasses import replace
 
-from bundle import arguments, bundle
+from bundle import arguments, bundle, with_new_coarse_levels
 from real_variants import grow_phantoms
 from vessels_on_real import real_cases
 
@@ -16,7 +16,7 @@ from hepatree.phantom.trunks import Trunk
 from hepatree.prepare.framing import Target
 from hepatree.verbs.train import train_or_resume
 
-STEPS, EXTRA_BLOCKS, PHANTOMS = 22_000, 2, 170
+STEPS, PHANTOMS = 16_000, 170
 MORE_VEINS = (
     Trunk("lowest right", "root", 0.08, ((-0.05, -0.7, -0.7), (0.45, -0.8, -1.3), (0.8, -0.8, -1.8)), chance=0.3),
     Trunk("middle right", "root", 0.55, ((-0.1, -0.95, 0.3), (0.3, -1.4, 0.15)), chance=0.4),
@@ -29,20 +29,13 @@ MORE_VEINS = (
 )
 
 
-def deepened(model):
-    architecture = replace(model.architecture, extra_blocks=EXTRA_BLOCKS)
-    network = architecture.build(model.framing.channels, model.classes)
-    network.load_state_dict(model.network.state_dict(), strict=False)
-    return replace(model, network=network, architecture=architecture)
-
-
 if __name__ == "__main__":
     livers, shapes, work = arguments(__doc__, "livers", "shapes", "work")
     cases = 2 * real_cases(livers, work) + grow_phantoms(shapes, 56, work / "phantoms")
     cases += grow_phantoms(shapes, PHANTOMS, work / "more_phantoms", 8, MORE_VEINS)
     fast = PRESETS["fast"]
-    optimisation = replace(fast.optimisation, rate=2 * fast.optimisation.rate)
-    PRESETS["deeper"] = replace(fast, patch=(64, 64, 64), batch=2, optimisation=optimisation)
-    settings = {"preset": "deeper", "method": "supervised", "steps": STEPS, "cache": work / "cache"}
-    start = deepened(bundled_model(Target.VESSELS))
-    bundle(train_or_resume(cases, work / "deeper", start=start, unchecked=True, **settings), "vessels-3")
+    optimisation = replace(fast.optimisation, rate=1.5 * fast.optimisation.rate)
+    PRESETS["context"] = replace(fast, patch=(64, 64, 64), batch=2, optimisation=optimisation)
+    settings = {"preset": "context", "method": "auto", "steps": STEPS, "cache": work / "cache"}
+    start = with_new_coarse_levels(bundled_model(Target.VESSELS))
+    bundle(train_or_resume(cases, work / "context", start=start, unchecked=True, **settings), "vessels-3")
