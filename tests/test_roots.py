@@ -148,3 +148,13 @@ def test_hepatic_veins_that_have_not_filled_are_pointed_out():
     assert any(
         "hepatic veins have not filled" in each for each in segment(early.ct, liver=early.liver).summary["warnings"]
     )
+
+
+@pytest.mark.parametrize(("touches", "tree"), [(True, HEPATIC), (False, PORTAL)])
+def test_a_branch_that_reaches_only_the_other_root_belongs_to_that_tree(touches, tree):
+    """It has about 2 ml, and the evidence calls it portal."""
+    branch = rod(GRID, (95, 38 if touches else 31, 14), (30, 31, 14), 3)
+    hepatic = rod(GRID, *HEPATIC_ROD, 5)
+    vessels = rod(GRID, *PORTAL_ROD, 4) | hepatic | branch
+    trees = rooted(np.where(vessels, 5.0, -9), np.where(hepatic, 4.0, -4))
+    assert (trees[branch] == tree).all()

@@ -14,6 +14,7 @@ from shapes import ORIENTATIONS, PLAIN_LOOK, in_a_body, restack, tube_case
 from hepatree import Case, Grid, InputError, Volume, evaluate, segment, segment_many, train, write_volume
 from hepatree.geometry.resample import resample
 from hepatree.geometry.voxels import bounding_box, voxels_of
+from hepatree.inference.liver import _with_rind
 from hepatree.inference.plausibility import locate_liver
 from hepatree.metrics.overlap import overlap
 from hepatree.nets.device import fastest_dtype
@@ -175,3 +176,11 @@ def test_one_bad_scan_does_not_stop_the_others(tube, tmp_path):
     outcomes = dict(segment_many([tmp_path / "absent.nii.gz", tube], tmp_path / "out"))
     assert "no such file" in str(outcomes["absent"])
     assert (tmp_path / "out/tube/vessels.nii.gz").exists()
+
+
+def test_a_bright_neighbour_leaves_the_liver_with_its_thin_wall():
+    liver, organ = np.zeros((2, 40, 20, 20), dtype=bool)
+    liver[2:30, 2:18, 2:18] = organ[20:39, 3:17, 3:17] = True
+    rest = liver & ~_with_rind(organ, liver)
+    assert rest[2:20, 2:18, 2:18].all()
+    assert not rest[20:].any()

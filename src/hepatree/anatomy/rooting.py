@@ -16,13 +16,15 @@ _SURE_LOG_ODDS = 4.0
 # A millimetre of path costs 1 / radius², and these for each unit of log odds against vessel, and against the tree.
 _FAINT_COST, _OTHER_TREE_COST = 1.0, 0.35
 # A root may be hidden, so a path may also start in any clear vessel of its tree, at this cost over the radius.
-_UNROOTED_COST, _CLEAR_RADIUS_MM = 100.0, 1.2
+_UNROOTED_COST, _CLEAR_RADIUS_MM = 200.0, 1.2
 _THINNEST_MM = 0.4
 # A gap may cost this much, in millimetres times the log odds against. A larger piece may cross a larger gap.
-_BRIDGE_BUDGET, _BUDGET_PER_ML, _MAX_BUDGET = 12.0, 30.0, 45.0
+_BRIDGE_BUDGET, _BUDGET_PER_ML, _MAX_BUDGET = 20.0, 30.0, 45.0
 _CROSSING_COST = 3.0
 # A piece that reaches no root is dropped, unless it is too large to be noise.
 LOOSE_ML = 0.6
+# A larger piece is a main vein whose way to the root is hidden, and stays in its tree.
+_STRAY_ML = 6.0
 
 
 @dataclass(frozen=True)
@@ -91,16 +93,19 @@ def rooted_trees(found: Candidates) -> Array:
     trees = np.where(found.roots > 0, found.roots, trees)
     for tree in against:
         _bridge(found, trees, tree, doubt + 0.1 + 0.25 * against[tree])
-    # A scrap that cannot reach its own root may be a twig of the other tree. If it is not, it goes.
-    scraps = _scraps(found, trees)
-    trees[scraps] = PORTAL + HEPATIC - trees[scraps]
-    return np.asarray(trees * ~_scraps(found, trees))
+    # A piece that cannot reach its own root may be a branch of the other tree. If it is not, it is loose, or it goes.
+    loose_ml = _loose_ml(found, trees)
+    has_root = np.isin(trees, found.roots[found.roots > 0])
+    strays = loose_ml < np.where(has_root, _STRAY_ML, LOOSE_ML)
+    swapped = np.where(strays, PORTAL + HEPATIC - trees, trees)
+    return np.where(np.isinf(_loose_ml(found, swapped)), swapped, trees * (loose_ml >= LOOSE_ML))
 
 
-def _scraps(found: Candidates, trees: Array) -> Array:
+def _loose_ml(found: Candidates, trees: Array) -> Array:
+    """For each row, the volume of its piece if that has no root. It is infinite for all the others."""
     pieces = found.pieces(trees)
-    is_scrap = (np.bincount(pieces, found.roots) == 0) & (np.bincount(pieces) * found.grid.voxel_ml < LOOSE_ML)
-    return np.asarray(is_scrap[pieces] & (trees > 0))
+    is_loose = (np.bincount(pieces, found.roots) == 0)[pieces] & (trees > 0)
+    return np.where(is_loose, np.bincount(pieces)[pieces] * found.grid.voxel_ml, np.inf)
 
 
 def _bridge(found: Candidates, trees: Array, tree: int, gap_cost: Array) -> None:

@@ -19,6 +19,7 @@ from hepatree.prepare.framing import View
 _LOBE_SHARE, _LOBE_GAP_VOXELS = 0.03, 2
 _SURE_LOGIT = 4.0
 _BRIGHTER_HU, _THICK_VOXELS, _MAX_SHARE_INSIDE = 55.0, 7, 0.5
+_RIND_REACH_VOXELS = 3
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class LiverEvidence:
         again = self._in_view(model.framing.view(ct, self.region, model.architecture.multiple), model, device)
         if not again.region.data.any():
             return self
-        log_odds = np.where(_bright_neighbours(ct, again.region), -_SURE_LOGIT, again.log_odds)
+        neighbours = _with_rind(_bright_neighbours(ct, again.region), again.region.data)
+        log_odds = np.where(neighbours, -_SURE_LOGIT, again.log_odds)
         return replace(again, log_odds=log_odds, region=Volume(_main_body(log_odds > 0), again.view.grid))
 
     def mirrored(self, axes: tuple[int, ...], model: Model, device: torch.device) -> Self:
@@ -79,6 +81,17 @@ def _bright_neighbours(ct: Volume, liver: Volume) -> Array:
     sizes = np.bincount(organs[organs > 0], minlength=1)
     is_neighbour = np.bincount(organs[liver.data], minlength=len(sizes)) < _MAX_SHARE_INSIDE * sizes
     return np.asarray(is_neighbour[organs])
+
+
+def _with_rind(organs: Array, liver: Array) -> Array:
+    """Where the finder took in such an organ, it also took its thin wall, which is not as bright."""
+    if not (taken := organs & liver).any():
+        return organs
+    box, with_rind = bounding_box(taken, _RIND_REACH_VOXELS + 2), organs.copy()
+    rest = liver[box] & ~organs[box]
+    is_thin = rest & ~ndimage.grey_opening(rest, (3, 3, 3))
+    with_rind[box] |= is_thin & ndimage.maximum_filter(taken[box], 2 * _RIND_REACH_VOXELS + 1)
+    return with_rind
 
 
 def _main_body(mask: Array) -> Array:

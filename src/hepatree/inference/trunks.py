@@ -31,6 +31,8 @@ _MIN_ROOT_ML = 0.5
 _METAL_ABOVE_LIVER_HU, _METAL_BLUR_VOXELS = 280, 2.1
 # Inside the liver, the trunk model adds a vessel only where its log odds are above this.
 _COARSE_DISCOUNT = 1.0
+# The weight of its opinion on the tree, where the vessel model has a better one.
+_COARSE_SAY = 0.3
 _LESION_RIM_MM, _LESION_DISCOUNT = 3.0, 4.0
 
 
@@ -143,9 +145,8 @@ def _candidates(evidence: VesselEvidence, trunks: TrunkEvidence, lesions: Volume
         in_lesion = _deep_in(lesions, places_mm)
         log_odds[in_lesion] = np.maximum(log_odds[in_lesion] - _LESION_DISCOUNT, FAINT_LOG_ODDS)
     # The trunk model has a say in the tree as far as it sees the vessel.
-    leaning = trunks.at(trunks.hepatic_log_odds, places_mm).clip(-_SURE_TREE_LOG_ODDS, _SURE_TREE_LOG_ODDS) * expit(
-        coarse + 2
-    )
+    say = expit(coarse + 2) * np.where(fine > 0, _COARSE_SAY, 1)
+    leaning = say * trunks.at(trunks.hepatic_log_odds, places_mm).clip(-_SURE_TREE_LOG_ODDS, _SURE_TREE_LOG_ODDS)
     leaning[own_rows] += evidence.hepatic_log_odds.clip(-_SURE_TREE_LOG_ODDS, _SURE_TREE_LOG_ODDS)
     roots = trunks.roots[trunks.grid.nearest_voxels(places_mm)] * (coarse > 1)
     # A root is never relabelled, so within the liver only the clearest part of the portal vein is one.

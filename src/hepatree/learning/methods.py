@@ -72,7 +72,8 @@ class Method:
         return interpolation_consistency in self.terms
 
     def on_clean_cases(self) -> "Method":
-        terms = {term: schedule for term, schedule in self.terms.items() if term in (supervised, right_tree)}
+        kept: list[Term] = [supervised, right_tree]
+        terms = {term: schedule for term, schedule in self.terms.items() if term in kept}
         return replace(self, terms=terms, needs=Needs.NOTHING, partner=Partner.NONE)
 
     def without_trees(self) -> "Method":

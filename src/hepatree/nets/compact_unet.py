@@ -25,7 +25,7 @@ _FIRST_COARSE_LEVEL = 2
 
 
 def build(widths: tuple[int, ...], channels: int, classes: int, places: int, normalised: bool) -> Network:
-    activations = [
+    activations: list[Activation] = [
         _normalised_relu if normalised and level >= _FIRST_COARSE_LEVEL else torch.relu_ for level in range(len(widths))
     ]
     return Network(
