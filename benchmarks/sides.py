@@ -225,7 +225,7 @@ def simpleitk_series(folder):
 
 
 def write_inputs(dicom, folder):
-    """Larger inputs made from a series: compressed series, and long ones."""
+    """Larger inputs made from a series: compressed series, a study with three phases, and long series."""
     import imagecodecs
     import pydicom
     from pydicom import encaps, uid
@@ -244,6 +244,13 @@ def write_inputs(dicom, folder):
             image.PixelData, image.file_meta.TransferSyntaxUID = encaps.encapsulate([bytes(stream)]), syntax
             image.PixelRepresentation, image.RescaleIntercept = 0, int(image.RescaleIntercept) - 1024
             image.save_as(folder / name / str(n))
+    (folder / "phases").mkdir()
+    for number, darker_hu in enumerate((50, 0, 20), start=1):
+        series = uid.generate_uid()
+        for n, image in enumerate(map(pydicom.dcmread, dicom.iterdir())):
+            image.SeriesNumber, image.SeriesInstanceUID, image.SOPInstanceUID = number, series, uid.generate_uid()
+            image.RescaleIntercept = int(image.RescaleIntercept) - darker_hu
+            image.save_as(folder / "phases" / f"{number}-{n}")
     # Thinner slices, and the last one repeated, as in a long scan.
     for slices in (325, 650, 1300):
         (folder / str(slices)).mkdir()

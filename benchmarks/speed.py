@@ -14,7 +14,7 @@ import numpy as np
 import sides
 from measure import python, side_by_side
 
-SMALL, LARGE, DICE_GOAL = "p19", "p17", 0.60
+SMALL, LARGE, DICE_GOAL, BATCH = "p19", "p17", 0.60, 6
 DECODE = "import os, sys, torch, pydicom; [pydicom.dcmread(each.path).pixel_array for each in os.scandir(sys.argv[1])]"
 disagreements = []
 
@@ -36,6 +36,10 @@ def row(work, peer, ours, theirs, agree=None, ratio=None):
         disagreements.append(work)
     answers = "" if agree is None else "agree" if agree else "DIFFER"
     show(work, peer, cost(ours), cost(theirs), ratio or f"{theirs.seconds / ours.seconds:.1f}×", answers)
+
+
+def slower_row(work, floor, ours, theirs):
+    row(work, floor, ours, theirs, ratio=f"{ours.seconds / theirs.seconds:.2f} times its time")
 
 
 def command(*arguments):
@@ -65,15 +69,28 @@ def process(given):
             (*segment, f"{out}-b{{}}"),
             (*segment, f"{out}-c{{}}", "--no-report", "--also", "seg,mesh,centrelines"),
         )
-        row(
-            f"`segment --no-report`, {name}",
-            "Import torch and decode",
-            ours,
-            bare,
-            ratio=f"{ours.seconds / bare.seconds:.1f} times its time",
-        )
+        slower_row(f"`segment --no-report`, {name}", "Import torch and decode", ours, bare)
         for what, more in (("With the report", report), ("With SEG, meshes and centrelines", extras)):
             row(f"{what}, {name}", "`segment --no-report`", more, ours, ratio=f"{more.seconds / ours.seconds - 1:+.0%}")
+
+
+def batches(given):
+    copies = [shutil.copytree(given.dicom, given.scratch / f"copy{n}") for n in range(BATCH)]
+    count, quick = len(list(given.cases.glob("*/"))), ("--no-report", "--device", "cpu")
+    bare, one, several, chosen, named, segmented, audited = side_by_side(
+        (python, "-c", DECODE, given.dicom),
+        command("segment", copies[0], *quick, "-o", given.scratch / "one{}"),
+        command("segment", *copies, *quick, "-o", given.scratch / "several{}"),
+        command("segment", given.scratch / "phases", *quick, "-o", given.scratch / "chosen{}"),
+        command("segment", given.scratch / "phases", "--series", 2, *quick, "-o", given.scratch / "named{}"),
+        command("segment", given.cases, *quick, "-o", given.scratch / "segmented{}"),
+        command("audit", "--noisy", given.cases, "--device", "cpu", "-o", given.scratch / "audited{}"),
+    )
+    further = several._replace(seconds=(several.seconds - one.seconds) / (BATCH - 1))
+    slower_row("Each further series of a batch", "Import torch and decode", further, bare)
+    slower_row("Choosing among three phases", "`segment --series`", chosen, named)
+    per_case = (each._replace(seconds=each.seconds / count) for each in (audited, segmented))
+    slower_row(f"`audit`, each of {count} cases", "`segment --no-report` in a batch", *per_case)
 
 
 def reading(given):
@@ -173,7 +190,7 @@ def size(given):
 
 ROWS = {
     each.__name__: each
-    for each in (vessels, process, reading, steps, confident, sato, distances, help_text, training, size)
+    for each in (vessels, process, batches, reading, steps, confident, sato, distances, help_text, training, size)
 }
 
 if __name__ == "__main__":
@@ -186,7 +203,7 @@ if __name__ == "__main__":
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         given.scratch, os.environ["TMPDIR"] = Path(scratch), scratch
-        if {"process", "reading", "size"} & set(given.rows):
+        if {"process", "batches", "reading", "size"} & set(given.rows):
             side_by_side((sides.write_inputs, given.dicom, given.scratch), most_runs=1)
         show("Work", "Beside", "hepatree", "The peer", "Ratio", "Answers")
         show(*["---"] * 6)

@@ -13,10 +13,15 @@ from hepatree.verbs.train import train_or_resume
 
 STEPS = 14_000
 
-if __name__ == "__main__":
-    livers, shapes, work = arguments(__doc__, "livers", "shapes", "work")
+
+def lesion_cases(livers, shapes, work):
     variants = make_variants(livers, label_livers(livers, work / "labelled"), 10, work / "variants")
     real = [case for case in find_cases(livers) if TUMOURS in case.masks]
-    cases = [case for case, _ in variants] + 2 * real + grow_phantoms(shapes, 56, work / "phantoms")[::3]
+    return [case for case, _ in variants] + 2 * real + grow_phantoms(shapes, 56, work / "phantoms")[::3]
+
+
+if __name__ == "__main__":
+    livers, shapes, work = arguments(__doc__, "livers", "shapes", "work")
+    cases = lesion_cases(livers, shapes, work)
     settings = {"preset": "tumours", "method": "supervised", "steps": STEPS, "cache": work / "cache"}
     bundle(train_or_resume(cases, work / "tumours", unchecked=True, **settings), "tumours-1")

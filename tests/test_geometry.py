@@ -4,7 +4,7 @@ from scipy.spatial.transform import Rotation
 from shapes import ORIENTATIONS, marker, positions, restack
 
 from hepatree import Grid, InputError, Volume
-from hepatree.geometry.resample import resample
+from hepatree.geometry.resample import mark_positive, resample
 from hepatree.geometry.voxels import bounding_box, voxels_of
 
 
@@ -92,3 +92,19 @@ def test_voxel_lists_and_boxes_do_not_depend_on_memory_order(order):
 def test_an_impossible_grid_is_refused(shape, affine, cause):
     with pytest.raises(InputError, match=cause):
         Grid(shape, affine).check_scan_size()
+
+
+@pytest.mark.parametrize(("order", "flips"), ORIENTATIONS)
+def test_a_box_is_found_in_any_view_of_the_memory(order, flips):
+    data = np.flip(marker().data.transpose(order), np.flatnonzero(flips))
+    voxels = np.argwhere(data)
+    assert bounding_box(data) == tuple(map(slice, voxels.min(axis=0), voxels.max(axis=0) + 1))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_ramp_is_marked_where_it_is_positive_across_slabs(order, monkeypatch):
+    monkeypatch.setattr("hepatree.geometry.resample._MARKED_VOXELS", 1000)
+    coarse, fine = Grid.upright((12, 12, 12), 2.0), Grid.upright((21, 20, 19), 1.0)
+    mask = Volume(np.full(fine.shape, 7, np.uint8, order), fine)
+    mark_positive(Volume(2.0 * np.indices(coarse.shape).sum(axis=0) - 25.5, coarse), mask)
+    assert (mask.data == (np.indices(fine.shape).sum(axis=0) > 25)).all()

@@ -210,8 +210,8 @@ def test_the_tumour_label_of_msd_is_read(tmp_path, labels, liver):
 @pytest.mark.parametrize("preset", ["tumours", "segments"])
 def test_a_model_of_ones_own_trains_and_takes_the_bundled_ones_place(box_result, tmp_path, preset):
     given = box_result.with_name("given")
-    model = hepatree.train(given, tmp_path, preset=preset, method="supervised", steps=2, unchecked=True, quiet=True)
+    model = hepatree.train(given, tmp_path, preset=preset, steps=2, unchecked=True, quiet=True)
     assert model.classes == {"tumours": 2, "segments": 9}[preset]
     masks = {name: given / f"{name}.nii.gz" for name in ("liver", "vessels")}
     summary = hepatree.segment(given / "ct.nii.gz", model=tmp_path, unchecked=True, **masks).summary
-    assert summary["masks"][preset]["model"] == "supervised"
+    assert summary["masks"][preset]["model"] == "auto"

@@ -145,3 +145,9 @@ def test_a_file_without_orientation_is_refused(tmp_path):
     nibabel.Nifti1Image(marker().data, None).to_filename(tmp_path / "bare.nii")
     with pytest.raises(InputError, match="left and right are unknown"):
         read_volume(tmp_path / "bare.nii")
+
+
+def test_a_compressed_file_holds_no_name_and_no_time(tmp_path):
+    write_volume(marker(), path := tmp_path / "Anna.nii.gz")
+    assert path.read_bytes()[3:8] == bytes(5)  # The flags and the time of RFC 1952.
+    assert (np.asarray(nibabel.load(path).dataobj) == marker().data).all()

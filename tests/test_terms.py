@@ -257,3 +257,15 @@ def test_label_as_ranking_counts_as_far_as_the_teacher_agrees(believed, labels):
     trust = believed * sum(labels) / (sum(labels) + 100)
     loss = evidence.label_as_ranking(step_of(learner([0.75, 0.5]), learner([believed, 0.5]), labels))
     assert loss == pytest.approx(trust * (0.5 * CROSS_ENTROPY + 0.5 * DICE + FOCAL), rel=0.01, abs=1e-7)
+
+
+def test_coarse_scales_answer_for_a_sample_of_the_labels():
+    """The lesion is the upper half. One scale says 3 to 1 for it everywhere, and the last sees only a voxel of it."""
+    student = learner(*[[0.5]] * 4)
+    for head, size in zip(student.coarse_heads, (4, 2, 1), strict=True):
+        head.logits = torch.tensor([1.0, 3 if size == 4 else 1]).log().view(1, 2, 1, 1, 1).expand(1, 2, *[size] * 3)
+    codes = (torch.arange(8) >= 4).to(torch.uint8).expand(2, 8, 8, 8)
+    batch = Batch(codes[:, None].float(), codes, codes, [0, 1], codes, SimpleNamespace(classes=2))
+    step = Step({Role.CLEAN: batch}, student, None, 1, np.random.default_rng(0))
+    cross_entropies, dices = (-math.log(0.75 * 0.25) / 2, math.log(2), math.log(2)), (0.75 / 1.25, 0.5, 1 / 1.5)
+    assert supervised.coarse_scales(step) == near(1 + np.mean(cross_entropies) - np.mean(dices))

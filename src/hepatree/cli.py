@@ -3,6 +3,7 @@
 import atexit
 import gc
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -316,6 +317,8 @@ def main() -> None:
     # Importing torch makes many lasting objects, and searching them for cycles, again at exit, takes half a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # NumPy multiplies only small matrices here, and its idle threads would spin on the cores that the networks need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except Exception as error:

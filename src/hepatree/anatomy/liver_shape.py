@@ -32,7 +32,8 @@ class LiverShape:
     def of_points(cls, places_mm: Array) -> Self:
         spread_mm = places_mm.std(axis=0) + 1e-3
         scaled = (places_mm - places_mm.mean(axis=0)) / spread_mm
-        return cls(np.array([np.prod(scaled**powers, axis=1).mean() for powers in _POWERS]), spread_mm)
+        x, y, z = (np.vander(along, 4, increasing=True).T.copy() for along in scaled.T)
+        return cls(np.array([np.mean(x[a] * y[b] * z[c]) for a, b, c in _POWERS]), spread_mm)
 
     @property
     def proportions(self) -> Array:

@@ -16,6 +16,7 @@ Window: TypeAlias = tuple[float, float] | None
 
 # Scans are converted to float a slab at a time, so memory does not grow with the scan.
 _SLAB_VOXELS = 1 << 20
+_MARKED_VOXELS = 1 << 22
 _BAND_ROWS = 16
 
 
@@ -39,6 +40,16 @@ def resample(
         for n, along in enumerate(indices):
             np.moveaxis(result, n, 0)[(along < -0.5) | (along > data.shape[n] - 0.5)] = fill
     return result.transpose([order.index(axis) for axis, _ in axes])
+
+
+def mark_positive(field: Volume, region: Volume) -> None:
+    """Set the mask `region` to 1 where the interpolated field is above 0, and to 0 elsewhere."""
+    axis, box = memory_order(region.data)[0], [slice(0, size) for size in region.grid.shape]
+    count = region.grid.shape[axis]
+    for start in range(0, count, step := _MARKED_VOXELS * count // region.data.size + 1):
+        box[axis] = slice(start, min(start + step, count))
+        part = region.crop(tuple(box))
+        np.greater(resample(field, part.grid, average=False), 0, out=part.data.view(bool))
 
 
 def apply_along_axes(data: Array, weights: list[Array], window: Window = None) -> Array:

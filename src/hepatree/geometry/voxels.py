@@ -32,6 +32,13 @@ def bounding_box(mask: Array, margin: ArrayLike = 0) -> Box:
 
 def marked_box(mask: Array) -> Box | None:
     """None for an empty mask. Most planes of a long scan are empty, and are read only once."""
+    if backwards := tuple(axis for axis, stride in enumerate(mask.strides) if stride < 0):
+        # NumPy is several times quicker in the direction of the memory.
+        box = marked_box(np.flip(mask, backwards))
+        return box and tuple(
+            slice(size - side.stop, size - side.start) if axis in backwards else side
+            for axis, (side, size) in enumerate(zip(box, mask.shape, strict=True))
+        )
     ordered = mask.transpose(order := memory_order(mask))
     if not len(planes := np.flatnonzero(ordered.max(axis=(1, 2), initial=0))):
         return None

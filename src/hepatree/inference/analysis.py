@@ -26,6 +26,7 @@ from hepatree.prepare.hounsfield import check_hounsfield
 from hepatree.prepare.liver_checks import crop_to_liver
 from hepatree.prepare.segment_framing import vein_labels
 from hepatree.structures import HEPATIC, LIVER, SEGMENTS, TRUNKS, TUMOURS, VESSELS
+from hepatree.torch_workers import torch_workers
 
 
 @dataclass(frozen=True)
@@ -59,25 +60,30 @@ def analyse(
         doubts.append(reason)
 
     check_hounsfield(ct)
-    masks, evidence, model = dict(given), None, models[Target.VESSELS]
+    masks, model = dict(given), models[Target.VESSELS]
     masks[LIVER] = locate_liver(ct, given.get(LIVER), device, doubt, models[Target.LIVER])
     if LIVER not in given and TUMOURS in given and not covers_liver(given[TUMOURS], masks[LIVER]):
         np.maximum(masks[LIVER].data, given[TUMOURS].data > 0, out=masks[LIVER].data)
     _, liver, liver_hu = crop_to_liver(ct, masks[LIVER])
-    lesion_finder = LesionFinder(ct, masks[LIVER], models[Target.TUMOURS], device)
-    if TUMOURS not in masks and TUMOURS in wanted:
-        masks[TUMOURS] = lesion_finder.find()
-    if VESSELS not in masks:
-        evidence = VesselEvidence.of(ct, masks[LIVER], model, device)
-        two_trees = evidence.two_trees
+    if VESSELS not in given:
+        two_trees = model.two_trees
     elif two_trees is None:
         two_trees = bool(masks[VESSELS].data.max() == HEPATIC)
-    if TRUNKS in wanted and two_trees and (evidence or TRUNKS not in masks):
-        trunks = TrunkEvidence.of(ct, liver, models[Target.TRUNKS], device)
-        if evidence:
-            masks = hang_from_roots(ct, evidence, trunks, masks.get(TUMOURS)) | masks
-        else:
-            masks[TRUNKS] = trunks_beside(masks, trunks)
+    lesion_finder = LesionFinder(ct, masks[LIVER], models[Target.TUMOURS], device)
+    needs_trunks = TRUNKS in wanted and two_trees and not given.keys() >= {VESSELS, TRUNKS}
+    needs_lesions = TUMOURS in wanted and TUMOURS not in given
+    # The vessel model takes about as long as the other two together.
+    with torch_workers(1 + (needs_trunks or needs_lesions)) as workers:
+        in_liver = None if VESSELS in given else workers.submit(VesselEvidence.of, ct, masks[LIVER], model, device)
+        around = workers.submit(TrunkEvidence.of, ct, liver, models[Target.TRUNKS], device) if needs_trunks else None
+        lesions = workers.submit(lesion_finder.find) if needs_lesions else None
+        aorta = workers.submit(measure_aorta_hu, ct, liver)
+        evidence, trunks, aorta_hu = in_liver and in_liver.result(), around and around.result(), aorta.result()
+        masks |= {TUMOURS: lesions.result()} if lesions else {}
+    if trunks and evidence:
+        masks = hang_from_roots(ct, evidence, trunks, masks.get(TUMOURS)) | masks
+    elif trunks:
+        masks[TRUNKS] = trunks_beside(masks, trunks)
     elif evidence:
         masks[VESSELS] = evidence.vessels.labels
     if TUMOURS not in given and masks.keys() >= {TUMOURS, TRUNKS}:
@@ -88,7 +94,6 @@ def analyse(
     if SEGMENTS not in masks and SEGMENTS in wanted:
         anatomy = anatomy.with_segments(find_segments(anatomy, models[Target.SEGMENTS], device))
 
-    aorta_hu = measure_aorta_hu(ct, liver)
     is_rooted = not evidence or TRUNKS in anatomy.masks
     graphs = [tree.within(structure) for structure, tree in anatomy.trees.items()] if is_rooted else []
     # Faint veins are judged by the vessel model alone, since the trunk model finds wide ones even without contrast.

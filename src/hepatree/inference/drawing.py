@@ -6,7 +6,7 @@ import numpy as np
 
 from hepatree.anatomy.branches import BranchGraph
 from hepatree.geometry.grid import Grid
-from hepatree.geometry.resample import resample
+from hepatree.geometry.resample import mark_positive
 from hepatree.geometry.skeleton import OFFSETS
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, voxels_of
@@ -17,7 +17,7 @@ SURE_LOG_ODDS = 3.0
 def draw_vessels(
     region: Volume, grid: Grid, voxels: Array, log_odds: Array, labels: Array, inside: Array | None = None
 ) -> None:
-    """Label `region`. The rows are the voxels of `grid` that may be vessel, and have the label 0 where they are not.
+    """Label `region` anew. The rows are the voxels of `grid` that may be vessel, and have the label 0 where they are not.
 
     The log odds are interpolated, not the mask, so that walls are as smooth as the CT's grid allows.
     `inside` is the part of the grid that the network judged.
@@ -35,7 +35,8 @@ def draw_vessels(
     label_near = np.zeros(np.prod(shape), dtype=np.uint8)
     label_near[around] = labels[is_vessel, None]
     label_near[own[is_vessel]] = labels[is_vessel]
-    found = voxels_of(resample(Volume(field.reshape(shape), grid), region.grid, average=False) > 0)
+    mark_positive(Volume(field.reshape(shape), grid), region)
+    found = voxels_of(region.data)
     region.data[tuple(found.T)] = label_near.reshape(shape)[grid.nearest_voxels(region.grid.to_mm(found))]
 
 

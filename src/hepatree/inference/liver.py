@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from hepatree.geometry.grid import Grid
-from hepatree.geometry.resample import resample
+from hepatree.geometry.resample import mark_positive, resample
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, bounding_box
 from hepatree.nets.model import Model
@@ -63,9 +63,9 @@ class LiverEvidence:
         # Without the padding, so that a liver at the scan's edge runs on to it.
         in_scan = Volume(log_odds.clip(-_SURE_LOGIT, _SURE_LOGIT), own).crop(bounding_box(self.view.inside))
         box = grid.box_around(own.crop(bounding_box(liver, margin=2)))
-        mask = np.zeros(grid.shape, dtype=np.uint8, order="F")
-        mask[box] = resample(in_scan, grid.crop(box), average=False) > 0
-        return Volume(mask, grid)
+        mask = Volume(np.zeros(grid.shape, dtype=np.uint8, order="F"), grid)
+        mark_positive(in_scan, mask.crop(box))
+        return mask
 
 
 def _bright_neighbours(ct: Volume, liver: Volume) -> Array:

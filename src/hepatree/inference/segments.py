@@ -1,5 +1,6 @@
 """Dividing the liver into Couinaud's segments: a network proposes the classical planes, and the veins adjust them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,25 +11,23 @@ from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.anatomy.vein_names import name_veins
 from hepatree.geometry.resample import resample
 from hepatree.geometry.volume import Volume
-from hepatree.geometry.voxels import bounding_box, label_boxes, voxels_of, widened
+from hepatree.geometry.voxels import Array, bounding_box, label_boxes, voxels_of, widened
 from hepatree.inference.segment_planes import SegmentPlanes
 from hepatree.nets.model import Model
+from hepatree.prepare.framing import View
 from hepatree.prepare.segment_framing import vein_labels
 from hepatree.structures import CAVA, LIVER
+from hepatree.torch_workers import torch_workers
 
 
 def find_segments(anatomy: LiverAnatomy, model: Model, device: torch.device) -> Volume:
     # Vessels of unknown tree would pass for the portal vein, so then the shape alone decides.
     masks = anatomy.cropped if anatomy.two_trees else {LIVER: anatomy.cropped[LIVER]}
-    view = model.framing.view(vein_labels(masks), masks[LIVER], model.architecture.multiple)
-    # The network has met few real trees, and does better when its answer without them counts as much.
-    bare = replace(view, images=view.images.copy())
-    bare.images[: model.framing.image_channels] = 0
-    shares = np.mean(
-        [model.logits(each, device)[1:].float().softmax(dim=0).cpu().numpy() for each in (view, bare)], axis=0
-    )
+    with torch_workers(2) as workers:
+        proposal = workers.submit(_proposal, masks, model, device)
+        portal, hepatic = anatomy.tree_named("portal"), anatomy.tree_named("hepatic")
+        view, shares = proposal.result()
     planes = SegmentPlanes.of(shares, view.inside, view.grid)
-    portal, hepatic = anatomy.tree_named("portal"), anatomy.tree_named("hepatic")
     if portal and hepatic and (cava := voxels_of(view.images[CAVA - 1] > 0.5)).size:
         rough = Volume((1 + shares.argmax(axis=0)) * view.inside, view.grid)
         veins, _ = name_veins(portal, hepatic, rough)
@@ -48,3 +47,13 @@ def find_segments(anatomy: LiverAnatomy, model: Model, device: torch.device) -> 
     np.multiply(region.data, anatomy.liver.data[whole], out=region.data)
     join_strays(region.data)
     return segments
+
+
+def _proposal(masks: Mapping[str, Volume], model: Model, device: torch.device) -> tuple[View, Array]:
+    """The view, and each segment's probability in it."""
+    view = model.framing.view(vein_labels(masks), masks[LIVER], model.architecture.multiple)
+    # The network has met few real trees, and does better when its answer without them counts as much.
+    bare = replace(view, images=view.images.copy())
+    bare.images[: model.framing.image_channels] = 0
+    shares = [model.logits(each, device)[1:].float().softmax(dim=0).cpu().numpy() for each in (view, bare)]
+    return view, np.mean(shares, axis=0)

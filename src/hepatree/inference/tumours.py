@@ -41,7 +41,7 @@ class LesionFinder:
             own = pieces[box := widened(box, 2, pieces.shape)] == piece
             if own.sum() * view.grid.voxel_ml >= MIN_LESION_ML and log_odds[box][own].max() >= _MIN_PEAK_LOG_ODDS:
                 _draw(lesions, self.liver, view, box, own, log_odds[box])
-        return lesions
+        return numbered_lesions(lesions)
 
     def add_at(self, points_mm: Sequence[Array], lesions: Volume) -> Volume:
         """Add the lesion around each point. One that is there already can only grow."""
@@ -77,8 +77,10 @@ class LesionFinder:
 
 
 def without_cava(lesions: Volume, trunks: Volume) -> Volume:
-    """A vena cava that has no contrast agent yet looks like a lesion, where the liver's mask takes it in."""
-    lesions = numbered_lesions(lesions)
+    """A vena cava that has no contrast agent yet looks like a lesion, where the liver's mask takes it in.
+
+    The lesions are numbered, and are changed in place.
+    """
     for number, box in label_boxes(lesions.data).items():
         own = lesions.data[box] == number
         if np.mean(trunks.data[box][own] == CAVA) > _MAX_CAVA_SHARE:

@@ -44,7 +44,7 @@ class VesselEvidence:
         box = bounding_box(liver.data, margin=2)
         view = model.framing.view(ct, liver.crop(box), model.architecture.multiple)
         candidates = _candidates(model.logits(view, device), view, model.threshold_log_odds)
-        return cls(liver, box, view, *candidates, model.classes == 3, model.framing.in_slices)
+        return cls(liver, box, view, *candidates, model.two_trees, model.framing.in_slices)
 
     def log_odds_at(self, places_mm: Array) -> Array:
         """FAINT_LOG_ODDS wherever they are lower than that."""

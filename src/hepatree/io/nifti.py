@@ -1,14 +1,16 @@
 """NIfTI-1 and NIfTI-2."""
 
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
+from isal import igzip, isal_zlib
 from nibabel.filebasedimages import ImageFileError
-from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
-from nibabel.volumeutils import array_from_file
 
 from hepatree.errors import InputError
 from hepatree.geometry.conversions import grid_of_nibabel
@@ -32,12 +34,16 @@ def read(path: Path) -> Volume:
         needed, held = np.prod(grid.shape, dtype=float) * stored.dtype.itemsize, path.stat().st_size
         if needed > held * (1 if path.suffix.lower() == ".nii" else _MOST_COMPRESSION):
             raise EOFError(f"its header claims {needed:,.0f} bytes, but it has {held:,}")
-        with ImageOpener(str(path)) as file:
-            data = array_from_file(grid.shape, stored.dtype, file, stored.offset, mmap=False)  # type: ignore[arg-type]
+        with _opened(path, "rb") as file:
+            file.seek(stored.offset)
+            # A plane at a time, or gzip would hold a second copy of the whole.
+            for plane in (data := np.empty(grid.shape, stored.dtype, order="F")).T:
+                if file.readinto(plane.ravel().view(np.uint8)) < plane.nbytes:
+                    raise EOFError("it ends before its last slice")
             file.read(1)  # gzip checks its checksum only at the end of the stream.
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+    except (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError) as error:
         reason = " ".join(str(error).split())
         raise InputError(f"cannot be read as NIfTI; it may be empty, cut short or damaged ({reason})") from error
     if (stored.slope, stored.inter) != (1, 0):
@@ -45,6 +51,22 @@ def read(path: Path) -> Volume:
         data *= stored.slope
         data += stored.inter
     return Volume(data.astype(data.dtype.newbyteorder("="), copy=False), grid)
+
+
+def write(volume: Volume, path: Path) -> None:
+    with _opened(path, "wb") as file:
+        volume.to_nibabel().to_stream(file)
+
+
+@contextmanager
+def _opened(path: Path, mode: str) -> Iterator[Any]:
+    """ISA-L is several times quicker than zlib. It is told no name and no time, which gzip would store."""
+    with path.open(mode) as file:
+        if path.suffix.lower() == ".gz":
+            with igzip.IGzipFile("", mode, 1, file, mtime=0) as stream:
+                yield stream
+        else:
+            yield file
 
 
 def from_image(image: nibabel.spatialimages.SpatialImage) -> Volume:

@@ -111,7 +111,7 @@ def write_volume(volume: "Volume | SpatialImage | SimpleITK.Image", path: PathLi
     if not path.name.endswith(nifti.SUFFIXES):
         raise InputError(f"{path}: the name must end in {' or '.join(nifti.SUFFIXES)}")
     with atomic_file(path) as partial:
-        as_source(volume).to_nibabel().to_filename(partial)
+        nifti.write(as_source(volume), partial)
 
 
 def link_volume(source: Source, volume: Volume | None, folder: Path, role: str) -> None:

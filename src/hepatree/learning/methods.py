@@ -15,6 +15,7 @@ from hepatree.learning.terms.cross_consistency import PERTURBATIONS, cross_consi
 from hepatree.learning.terms.evidence import label_as_evidence, label_as_ranking
 from hepatree.learning.terms.pyramid import mixed_pyramid_consistency, pyramid_consistency
 from hepatree.learning.terms.supervised import (
+    coarse_scales,
     right_tree,
     supervised,
     supervised_at_all_scales,
@@ -79,6 +80,11 @@ class Method:
     def without_trees(self) -> "Method":
         terms = {term: schedule for term, schedule in self.terms.items() if term is not right_tree}
         return replace(self, terms=terms, pyramid=self.pyramid and right_tree not in self.terms)
+
+    def for_other_structures(self) -> "Method":
+        """What is no vessel has no trees, so there the coarse levels learn the labels themselves."""
+        terms = {coarse_scales if term is right_tree else term: schedule for term, schedule in self.terms.items()}
+        return replace(self, terms=terms)
 
 
 def _mean_teacher(noisy_term: Term | None = None) -> Method:

@@ -96,7 +96,9 @@ class Plan:
         used = {role: data_set for role, data_set in given.items() if role in usable}
         if len(used) == 1 and method.needs is Needs.WHATEVER_IS_GIVEN:
             method = method.on_clean_cases()
-        if not (preset.multiclass and preset.framing.target is Target.VESSELS):
+        if preset.framing.target is not Target.VESSELS:
+            method = method.for_other_structures()
+        elif not preset.multiclass:
             method = method.without_trees()
         return cls(method, preset, used, [role for role in given if role not in used])
 

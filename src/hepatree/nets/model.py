@@ -85,6 +85,10 @@ class Model:
         return list(self.training.get("scans", []))
 
     @property
+    def two_trees(self) -> bool:
+        return self.classes == 3
+
+    @property
     def threshold_log_odds(self) -> float:
         return math.log(self.threshold / (1 - self.threshold))
 

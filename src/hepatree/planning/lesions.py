@@ -9,7 +9,8 @@ from hepatree.anatomy.liver_anatomy import LiverAnatomy
 from hepatree.geometry.volume import Volume
 from hepatree.geometry.voxels import Array, label_boxes, point_index, voxels_of
 from hepatree.planning.distances import Surroundings, VoxelGroups, longest_diameter_mm
-from hepatree.structures import SEGMENTS, TUMOURS, structure_named
+from hepatree.structures import SEGMENTS, TUMOURS, Structure, structure_named
+from hepatree.threads import in_threads
 
 _LEAST_SHARE = 0.01
 
@@ -34,22 +35,22 @@ def measure_lesions(anatomy: LiverAnatomy) -> list[LesionMeasurements]:
     if not anatomy.lesions:
         return []
     names, walls = _vein_voxels(anatomy)
-    measured = []
-    for lesion in anatomy.lesions:
+    parts = anatomy.parts if SEGMENTS in anatomy.masks else None
+
+    def measured(lesion: Structure) -> LesionMeasurements:
         mask = anatomy.tight_mask_of(lesion)
         gaps_mm = Surroundings(mask).gaps_mm(walls) if names else np.zeros(0)
         centre_mm = _middle_mm(mask)
-        measured.append(
-            LesionMeasurements(
-                lesion.label,
-                round(mask.marked_ml, 2),
-                round(longest_diameter_mm(mask), 1),
-                centre_mm.round(1).tolist(),
-                _segments_of(mask, centre_mm, anatomy.parts) if SEGMENTS in anatomy.masks else {},
-                {name: round(gap, 1) for name, gap in zip(names, gaps_mm.tolist(), strict=True) if gap < np.inf},
-            )
+        return LesionMeasurements(
+            lesion.label,
+            round(mask.marked_ml, 2),
+            round(longest_diameter_mm(mask), 1),
+            centre_mm.round(1).tolist(),
+            _segments_of(mask, centre_mm, parts) if parts else {},
+            {name: round(gap, 1) for name, gap in zip(names, gaps_mm.tolist(), strict=True) if gap < np.inf},
         )
-    return measured
+
+    return in_threads(measured, anatomy.lesions)
 
 
 def measure_segments(anatomy: LiverAnatomy) -> dict[str, SegmentMeasurements]:

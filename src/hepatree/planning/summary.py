@@ -1,6 +1,7 @@
 """summary.json: an anatomy's figures, what to beware of, and where it came from."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
@@ -66,7 +67,9 @@ class Provenance:
 
 
 def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str, Any]:
-    measured = measure(anatomy, ct)
+    with ThreadPoolExecutor(1) as helper:
+        describing = helper.submit(anatomy.describe)
+        measured, named, stored = measure(anatomy, ct), _named_anatomy(anatomy, origin), describing.result()
     summary: dict[str, Any] = {
         structure.name: {"volume_ml": round(volume_ml, 1)}
         for structure, volume_ml in measured.volumes_ml.items()
@@ -78,10 +81,8 @@ def summarise(anatomy: LiverAnatomy, ct: Volume, origin: Provenance) -> dict[str
         "cut_off_at": measured.cut_off_at,
         "source": "given" if LIVER in anatomy.given else origin.liver_model,
     }
-    stored = anatomy.describe()
     for name, facts in stored["masks"].items():
         facts["model"] = None if facts["given"] else origin.mask_models.get(name)
-    named = _named_anatomy(anatomy, origin)
     doubts = [] if SEGMENTS in anatomy.given else _segment_warnings(named, summary[LIVER]["volume_ml"])
     return summary | {
         "trees": {

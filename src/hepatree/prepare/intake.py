@@ -4,12 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from hepatree import __version__
 from hepatree.errors import Problems, naming
@@ -27,6 +25,7 @@ from hepatree.prepare.segment_framing import vein_labels
 from hepatree.progress import notify, track
 from hepatree.structures import LIVER, TRUNKS, VESSELS
 from hepatree.team import Team
+from hepatree.torch_workers import torch_workers
 
 # Each holds a whole scan.
 _BYTES_PER_WORKER = 2 << 30
@@ -45,17 +44,11 @@ class CasePreparer:
         return Team.join().share_out(lambda share: self._prepare_share(share, labelled, quiet), cases)
 
     def _prepare_share(self, cases: Sequence[Case], labelled: bool, quiet: bool) -> list[PreparedCase]:
-        prepared, problems, cores = [], Problems(), torch.get_num_threads()
-        count = max(min(cores, len(cases), _room_for_workers()), 1)
-        # Each worker has its share of the cores, or torch would start a thread for every core in each.
-        workers = ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(cores // count,))
-        try:
+        prepared, problems = [], Problems()
+        with torch_workers(min(len(cases), _room_for_workers())) as workers:
             for job in track([workers.submit(self._prepare, case, labelled) for case in cases], "Preparing", quiet):
                 with problems.gather():
                     prepared.append(job.result())
-        finally:
-            workers.shutdown(cancel_futures=True)
-            torch.set_num_threads(cores)
         problems.raise_all()
         return prepared
 

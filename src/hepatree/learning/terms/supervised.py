@@ -4,7 +4,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from hepatree.learning.learner import SCALES, Role
-from hepatree.learning.losses import mean
+from hepatree.learning.losses import Comparison, Prediction, mean
 from hepatree.learning.step import Step
 from hepatree.structures import HEPATIC, PORTAL
 
@@ -32,6 +32,16 @@ def right_tree(step: Step) -> Tensor:
         )
         losses.append(binary_cross_entropy_with_logits(logits[:, -1] - logits[:, PORTAL], is_hepatic, reduction="sum"))
     return mean(losses) / max(len(patch), 1)
+
+
+def coarse_scales(step: Step) -> Tensor:
+    """Each coarse scale's own answer, against a sample of the labels. It keeps the levels with the most context."""
+    batch, fits = step.batches[Role.CLEAN], []
+    for scale in range(1, SCALES):
+        sample = (..., *3 * [slice(1 << scale - 1, None, 1 << scale)])
+        prediction = Prediction.of(step.student.logits(Role.CLEAN, scale))
+        fits.append(Comparison(prediction.with_classes(batch.pool.classes), batch.target[sample], batch.inside[sample]))
+    return mean(fit.cross_entropy() + fit.dice() for fit in fits)
 
 
 def uncorrected(step: Step) -> Tensor:
