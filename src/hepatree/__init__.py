@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Huge pages spare torch a tenth of its time in page faults. It reads this before its first tensor.
 if os.access("/sys/kernel/mm/transparent_hugepage", os.F_OK):

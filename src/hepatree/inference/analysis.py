@@ -78,8 +78,9 @@ def analyse(
         around = workers.submit(TrunkEvidence.of, ct, liver, models[Target.TRUNKS], device) if needs_trunks else None
         lesions = workers.submit(lesion_finder.find) if needs_lesions else None
         aorta = workers.submit(measure_aorta_hu, ct, liver)
-        evidence, trunks, aorta_hu = in_liver and in_liver.result(), around and around.result(), aorta.result()
+        evidence, trunks = in_liver.result() if in_liver else None, around.result() if around else None
         masks |= {TUMOURS: lesions.result()} if lesions else {}
+        aorta_hu = aorta.result()
     if trunks and evidence:
         masks = hang_from_roots(ct, evidence, trunks, masks.get(TUMOURS)) | masks
     elif trunks:

@@ -17,7 +17,7 @@ SURE_LOG_ODDS = 3.0
 def draw_vessels(
     region: Volume, grid: Grid, voxels: Array, log_odds: Array, labels: Array, inside: Array | None = None
 ) -> None:
-    """Label `region` anew. The rows are the voxels of `grid` that may be vessel, and have the label 0 where they are not.
+    """Label `region` anew. The rows are the voxels of `grid` that may be vessel. Those that are not have label 0.
 
     The log odds are interpolated, not the mask, so that walls are as smooth as the CT's grid allows.
     `inside` is the part of the grid that the network judged.

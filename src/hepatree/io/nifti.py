@@ -19,6 +19,7 @@ from hepatree.geometry.volume import Volume
 SUFFIXES = (".nii.gz", ".nii")
 
 _MOST_COMPRESSION = 1032  # Of gzip.
+_DAMAGE: tuple[Any, ...] = (zlib.error, isal_zlib.error, ImageFileError, HeaderDataError)
 
 
 def read(path: Path) -> Volume:
@@ -43,7 +44,7 @@ def read(path: Path) -> Volume:
             file.read(1)  # gzip checks its checksum only at the end of the stream.
     except InputError:
         raise
-    except (OSError, EOFError, ValueError, zlib.error, isal_zlib.error, ImageFileError, HeaderDataError) as error:
+    except (OSError, EOFError, ValueError, *_DAMAGE) as error:
         reason = " ".join(str(error).split())
         raise InputError(f"cannot be read as NIfTI; it may be empty, cut short or damaged ({reason})") from error
     if (stored.slope, stored.inter) != (1, 0):
@@ -63,7 +64,7 @@ def _opened(path: Path, mode: str) -> Iterator[Any]:
     """ISA-L is several times quicker than zlib. It is told no name and no time, which gzip would store."""
     with path.open(mode) as file:
         if path.suffix.lower() == ".gz":
-            with igzip.IGzipFile("", mode, 1, file, mtime=0) as stream:
+            with igzip.IGzipFile("", mode, 1, file, mtime=0) as stream:  # type: ignore[no-untyped-call]
                 yield stream
         else:
             yield file

@@ -38,9 +38,10 @@ def coarse_scales(step: Step) -> Tensor:
     """Each coarse scale's own answer, against a sample of the labels. It keeps the levels with the most context."""
     batch, fits = step.batches[Role.CLEAN], []
     for scale in range(1, SCALES):
-        sample = (..., *3 * [slice(1 << scale - 1, None, 1 << scale)])
+        every = slice(1 << scale - 1, None, 1 << scale)
+        target, inside = (each[..., every, every, every] for each in (batch.target, batch.inside))
         prediction = Prediction.of(step.student.logits(Role.CLEAN, scale))
-        fits.append(Comparison(prediction.with_classes(batch.pool.classes), batch.target[sample], batch.inside[sample]))
+        fits.append(Comparison(prediction.with_classes(batch.pool.classes), target, inside))
     return mean(fit.cross_entropy() + fit.dice() for fit in fits)
 
 
