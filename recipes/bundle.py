@@ -6,6 +6,10 @@ from pathlib import Path
 
 import torch
 
+from hepatree.learning.presets import PRESETS
+from hepatree.nets.model import bundled_model
+from hepatree.verbs.train import train_or_resume
+
 MODELS = Path(__file__).resolve().parents[1] / "src/hepatree/models"
 
 
@@ -14,6 +18,16 @@ def arguments(description, *names):
     for name in names:
         parser.add_argument(name, type=Path)
     return vars(parser.parse_args()).values()
+
+
+def train_in_context(cases, work, preset, steps, faster, **changes):
+    """Train a preset's bundled model on, with new coarse levels, at `faster` times the rate of fine-tuning."""
+    usual = PRESETS[preset]
+    optimisation = replace(usual.optimisation, rate=faster * usual.optimisation.rate)
+    PRESETS["context"] = replace(usual, optimisation=optimisation, **changes)
+    start = with_new_coarse_levels(bundled_model(usual.framing.target))
+    settings = {"preset": "context", "method": "auto", "start": start, "steps": steps, "cache": work / "cache"}
+    return train_or_resume(cases, work / f"{usual.framing.target}_in_context", unchecked=True, **settings)
 
 
 def with_new_coarse_levels(model):

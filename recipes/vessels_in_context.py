@@ -4,17 +4,11 @@ The arguments are those of vessels_on_real.py, whose cases it uses too. Only a p
 branch's tree, so it grows many more, with the accessory veins that are most often taken for portal ones.
 """
 
-from dataclasses import replace
-
-from bundle import arguments, bundle, with_new_coarse_levels
+from bundle import arguments, bundle, train_in_context
 from real_variants import grow_phantoms
 from vessels_on_real import real_cases
 
-from hepatree.learning.presets import PRESETS
-from hepatree.nets.model import bundled_model
 from hepatree.phantom.trunks import Trunk
-from hepatree.prepare.framing import Target
-from hepatree.verbs.train import train_or_resume
 
 STEPS, PHANTOMS = 16_000, 170
 MORE_VEINS = (
@@ -33,9 +27,4 @@ if __name__ == "__main__":
     livers, shapes, work = arguments(__doc__, "livers", "shapes", "work")
     cases = 2 * real_cases(livers, work) + grow_phantoms(shapes, 56, work / "phantoms")
     cases += grow_phantoms(shapes, PHANTOMS, work / "more_phantoms", 8, MORE_VEINS)
-    fast = PRESETS["fast"]
-    optimisation = replace(fast.optimisation, rate=1.5 * fast.optimisation.rate)
-    PRESETS["context"] = replace(fast, patch=(64, 64, 64), batch=2, optimisation=optimisation)
-    settings = {"preset": "context", "method": "auto", "steps": STEPS, "cache": work / "cache"}
-    start = with_new_coarse_levels(bundled_model(Target.VESSELS))
-    bundle(train_or_resume(cases, work / "context", start=start, unchecked=True, **settings), "vessels-3")
+    bundle(train_in_context(cases, work, "fast", STEPS, 1.5, patch=(64, 64, 64), batch=2), "vessels-3")
