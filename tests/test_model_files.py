@@ -68,3 +68,14 @@ def test_mixed_precision_gives_each_presets_gradients(name):
         quick = torch.autograd.grad(network(image).float().square().mean(), network.parameters())
     exact = torch.autograd.grad(network(image).square().mean(), network.parameters())
     assert max((ours - theirs).norm() / theirs.norm() for ours, theirs in zip(quick, exact, strict=True)) < 0.3
+
+
+@pytest.mark.parametrize("target", [Target.VESSELS, Target.TUMOURS])
+def test_a_bundled_networks_coarse_levels_are_alive(target):
+    """The fine levels reach under 20 voxels, so what lies further away counts only through the coarse ones."""
+    model = bundled_model(target)
+    image = 0.3 * torch.randn(1, model.framing.channels, 80, 32, 32, generator=torch.Generator().manual_seed(0))
+    changed = image.clone()
+    changed[:, 0, 48:] -= 2
+    with torch.no_grad():
+        assert (model.network(changed) - model.network(image))[:, :, :22].abs().max() > 0.1

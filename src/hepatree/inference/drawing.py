@@ -15,12 +15,18 @@ SURE_LOG_ODDS = 3.0
 
 
 def draw_vessels(
-    region: Volume, grid: Grid, voxels: Array, log_odds: Array, labels: Array, inside: Array | None = None
+    region: Volume,
+    grid: Grid,
+    voxels: Array,
+    log_odds: Array,
+    labels: Array,
+    inside: Array | None = None,
+    wall: float = 0,
 ) -> None:
     """Label `region` anew. The rows are the voxels of `grid` that may be vessel. Those that are not have label 0.
 
     The log odds are interpolated, not the mask, so that walls are as smooth as the CT's grid allows.
-    `inside` is the part of the grid that the network judged.
+    `inside` is the part of the grid that the network judged, and a vessel ends where its log odds fall to `wall`.
     """
     is_vessel, shape = labels > 0, grid.shape
     log_odds = np.where(is_vessel == (log_odds > 0), log_odds, np.where(is_vessel, 1, -SURE_LOG_ODDS))
@@ -35,7 +41,7 @@ def draw_vessels(
     label_near = np.zeros(np.prod(shape), dtype=np.uint8)
     label_near[around] = labels[is_vessel, None]
     label_near[own[is_vessel]] = labels[is_vessel]
-    mark_positive(Volume(field.reshape(shape), grid), region)
+    mark_positive(Volume(field.reshape(shape) - wall, grid), region)
     found = voxels_of(region.data)
     region.data[tuple(found.T)] = label_near.reshape(shape)[grid.nearest_voxels(region.grid.to_mm(found))]
 

@@ -33,6 +33,8 @@ _METAL_ABOVE_LIVER_HU, _METAL_BLUR_VOXELS = 280, 2.1
 _COARSE_DISCOUNT = 1.0
 # The weight of its opinion on the tree, where the vessel model has a better one.
 _COARSE_SAY = 0.3
+# Thick slices smear a vessel, and its centreline claims whole voxels besides. Tighter walls make up for that.
+_SLICE_MM, _WALL_LOG_ODDS = (2.5, 6.5), (0.0, 0.8)
 _LESION_RIM_MM, _LESION_DISCOUNT = 3.0, 4.0
 
 
@@ -86,12 +88,9 @@ def hang_from_roots(
     box = whole.box_around(found.grid)
     vessels, beyond = (evidence.liver.blank() for _ in range(2))
     region = beyond.crop(box)
+    wall = float(np.interp(whole.spacing_mm.max(), _SLICE_MM, _WALL_LOG_ODDS))
     draw_vessels(
-        region,
-        found.grid,
-        found.voxels,
-        found.log_odds,
-        np.where(is_cava & (trees > 0), CAVA, trees),
+        region, found.grid, found.voxels, found.log_odds, np.where(is_cava & (trees > 0), CAVA, trees), wall=wall
     )
     for tree, other in ((HEPATIC, PORTAL), (PORTAL, HEPATIC)):
         graph = BranchGraph.of(found.voxels[(trees == tree) & ~is_cava], found.grid)

@@ -17,7 +17,7 @@ from hepatree.structures import LIVER, SEGMENTS, TUMOURS
 WEAK_CONTRAST_HU = 25
 RELIABLE_ROOTED_SHARE = 0.9
 # Of the portal vein's contrast, and of its length.
-_DIM_SHARE, _SHORT_SHARE = 0.7, 0.5
+_DIM_SHARE, _SHORT_SHARE, _STUMP_SHARE = 0.7, 0.5, 0.25
 # The smallest of 111 whole livers has 6% in segments 2 and 3.
 _LEAST_LEFT_LOBE_SHARE, _HUGE_LESION_SHARE = 0.04, 0.2
 # docs/results.md has the measurement behind this.
@@ -160,9 +160,10 @@ def _have_not_filled(hepatic: TreeMeasurements, portal: TreeMeasurements) -> boo
     """Early in the portal phase they are dim, and most of what is found in their place leads nowhere."""
     own_hu, portal_hu = hepatic.contrast_hu or 0, portal.contrast_hu or 0
     rooted_mm = hepatic.length_mm * (1 if hepatic.rooted_share is None else hepatic.rooted_share)
-    return own_hu < _DIM_SHARE * portal_hu and (
-        own_hu < WEAK_CONTRAST_HU or rooted_mm < _SHORT_SHARE * portal.length_mm
-    )
+    is_dim = own_hu < _DIM_SHARE * portal_hu
+    # Their ends at the vena cava can be bright even then.
+    least_mm = (_SHORT_SHARE if is_dim else _STUMP_SHARE) * portal.length_mm
+    return rooted_mm < least_mm or (is_dim and own_hu < WEAK_CONTRAST_HU)
 
 
 def model_label(summary: Mapping[str, Any]) -> str:
