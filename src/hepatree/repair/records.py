@@ -31,7 +31,8 @@ class Finding:
 
     @property
     def urgency(self) -> tuple[bool, float]:
-        return self.kind.is_whole_case, self.confidence * self.size_ml
+        # By the odds, so that a sure finding comes before a doubtful one of twice its size.
+        return self.kind.is_whole_case, self.size_ml * self.confidence / max(1 - self.confidence, 0.05)
 
     def as_row(self) -> list[object]:
         """In the columns of findings.csv, with no verdict yet."""
