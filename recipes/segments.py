@@ -21,7 +21,7 @@ from hepatree.prepare.segment_framing import vein_labels
 from hepatree.structures import CAVA, HEPATIC, LIVER, PORTAL, SEGMENTS
 from hepatree.verbs.train import train_or_resume
 
-STEPS = 6000
+STEPS = 8000
 DONORS_PER_SHAPE, VARIANTS_PER_LIVER = 3, 5
 FINE_MM, COARSE_MM = 2.0, 8.0
 
@@ -82,5 +82,5 @@ def make_cases(labelled, shapes, out):
 if __name__ == "__main__":
     livers, shapes, work = arguments(__doc__, "livers", "shapes", "work")
     make_cases(label_livers(livers, work / "labelled"), shapes, work / "segment_cases")
-    settings = {"preset": "segments", "method": "supervised", "steps": STEPS, "cache": work / "cache"}
-    bundle(train_or_resume(work / "segment_cases", work / "segments", **settings), "segments-1")
+    settings = {"preset": "segments", "method": "auto", "start": "scratch", "steps": STEPS, "cache": work / "cache"}
+    bundle(train_or_resume(work / "segment_cases", work / "segments", **settings), "segments-2")

@@ -70,7 +70,7 @@ def test_mixed_precision_gives_each_presets_gradients(name):
     assert max((ours - theirs).norm() / theirs.norm() for ours, theirs in zip(quick, exact, strict=True)) < 0.3
 
 
-@pytest.mark.parametrize("target", [Target.VESSELS, Target.TUMOURS])
+@pytest.mark.parametrize("target", [Target.VESSELS, Target.TUMOURS, Target.SEGMENTS])
 def test_a_bundled_networks_coarse_levels_are_alive(target):
     """The fine levels reach under 20 voxels, so what lies further away counts only through the coarse ones."""
     model = bundled_model(target)

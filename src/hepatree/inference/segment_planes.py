@@ -18,7 +18,8 @@ _SECTORS = np.array([(6, 7), (5, 8), (4, 4), (3, 2)], dtype=np.uint8)
 # The vein that marks each border between them, and by how many degrees it lay past that border in the LiTS livers.
 _BORDER_VEINS = {"right_hepatic": -14.0, "middle_hepatic": 2.0, "left_portal": -11.0}
 # A plane goes this share of the way to its vein, which counts as at most so far off.
-_ANGLE_WEIGHT, _MAX_DEGREES, _HEIGHT_WEIGHT, _MAX_HEIGHT_MM = 0.3, 25.0, 0.55, 20.0
+# The right hepatic vein varies most, and the middle one defines its border.
+_ANGLE_WEIGHTS, _MAX_DEGREES, _HEIGHT_WEIGHT, _MAX_HEIGHT_MM = (0.15, 0.8, 0.3), 25.0, 0.8, 20.0
 # Angles run from the patient's right towards the front, and start behind the vena cava, where there is no liver.
 _FIRST_DEGREES = -110.0
 _VEIN_REACH_MM = (25.0, 80.0)
@@ -61,7 +62,7 @@ class SegmentPlanes:
             reach_mm = np.linalg.norm((course_mm - cava_mm)[:, :2], axis=1)
             if len(course_mm := course_mm[(reach_mm > _VEIN_REACH_MM[0]) & (reach_mm < _VEIN_REACH_MM[1])]):
                 apart = np.median(_degrees_around(cava_mm, course_mm)) - usual_degrees - borders[n]
-                wanted[n] += _ANGLE_WEIGHT * np.clip(apart, -_MAX_DEGREES, _MAX_DEGREES)
+                wanted[n] += _ANGLE_WEIGHTS[n] * np.clip(apart, -_MAX_DEGREES, _MAX_DEGREES)
         # Turn each place of the map about the vena cava, by as much as the borders beside it.
         places_mm = grid.to_mm(voxels_of(np.ones((*grid.shape[:2], 1), dtype=bool)))
         turn = np.interp(_degrees_around(cava_mm, places_mm), np.sort(wanted), borders - wanted)

@@ -79,11 +79,11 @@ PRESETS = {
         optimisation=Optimisation(Optimiser.MUON, rate=3e-3, weight_decay=0.05),
         steps=6000,
         # Annotators draw a lesion with its faint rim, and a margin is safer for it.
-        threshold=0.17,
+        threshold=0.05,
     ),
     "segments": Preset(
         SegmentFraming(spacing_mm=4.0),
-        Architecture(widths=(24, 48, 64, 96), places=3),
+        Architecture(widths=(24, 48, 64, 96), places=3, normalised=True),
         patch=(64, 48, 48),
         batch=3,
         augmentation=Augmentation(degrees=15, zoom=1.2, contrast=1.6, misplacement=0.15),
