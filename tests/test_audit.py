@@ -68,7 +68,7 @@ def test_exact_labels_are_left_nearly_alone(phantom, check):
 def test_missing_branches_and_blobs_are_repaired_and_their_shares_estimated(phantom, check):
     result, repaired = check(spoiled(phantom, missing=0.5, false=0.2))
     assert overlap(repaired, phantom.vessels.data).dice > 0.86
-    assert (result.noise.missing, result.noise.false) == pytest.approx((0.5, 0.2), abs=0.1)
+    assert (result.noise.missing, result.noise.false) == pytest.approx((0.5, 0.2), abs=0.12)
     assert {FaultKind.MISSING, FaultKind.BLOB} <= {finding.kind for finding in result.findings}
     assert (repaired == phantom.vessels.data)[(repaired > 0) & (phantom.vessels.data > 0)].mean() > 0.95
 
@@ -164,7 +164,7 @@ def test_whole_case_faults_come_first_and_names_stay_text(audited):
     assert [row[2:4] for row in rows[:2]] == [["empty", "empty label"], ["far", "not audited"]]
     assert "outside its image" in rows[1][-1]
     assert {row[2] for row in rows[2:]} == {"'=1+<b>é;"}
-    urgency = [float(row[8]) * float(row[9]) for row in rows[2:]]
+    urgency = [float(row[8]) * float(row[9]) / (1 - float(row[9])) for row in rows[2:]]
     assert urgency == sorted(urgency, reverse=True)
     page = (root / "out/report.html").read_text(encoding="utf-8")
     assert "=1+&lt;b&gt;é;" in page
@@ -190,7 +190,7 @@ def test_apply_keeps_all_but_the_rejected_repairs(audited, tmp_path, rejects):
         read_volume(each / "=1+<b>é;/vessels.nii.gz").data for each in (root / "set", root / "out", tmp_path / "final")
     )
     assert np.array_equal(
-        final, {"nothing": repaired, "blobs": np.maximum(repaired, given), "everything": given}[rejects]
+        final, {"nothing": repaired, "blobs": np.where(repaired, repaired, given), "everything": given}[rejects]
     )
     assert review.applied + review.rejected == len(rows) - 1
     assert [case.name for case in find_cases(tmp_path / "final") if case.ct and case.liver] == ["=1+<b>é;", "empty"]

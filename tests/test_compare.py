@@ -4,14 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
 from shapes import restack, tube_case
 from test_train import interrupt_during
 
 import hepatree
 from hepatree import Case, InputError, compare
+from hepatree.inference.analysis import analyse
 from hepatree.learning.trainer import Trainer
 from hepatree.metrics.standings import METRICS, standings
+from hepatree.nets.model import Models
 
 pytestmark = pytest.mark.usefixtures("tiny")
 
@@ -99,10 +102,10 @@ def test_existing_models_are_rows_but_never_on_scans_that_they_learned_from(tmp_
     board = compare(cases(0), tmp_path / "out", ["bundled", str(tmp_path / "run"), model], test=cases(1, 2), seeds=2)
     bundled, by_path, loaded = board.standings
     assert (by_path.method, by_path.steps, by_path.mean) == (str(tmp_path / "run"), 0, loaded.mean)
-    scores = [
-        hepatree.evaluate(hepatree.segment(each.ct, liver=each.liver).vessels, each.vessels).mean
-        for each in cases(1, 2)
-    ]
+    scores = []
+    for case in cases(1, 2):
+        unrooted = analyse(case.ct, {"liver": case.liver}, Models(), torch.device("cpu"), wanted=[]).anatomy
+        scores.append(hepatree.evaluate(unrooted.vessels, case.vessels).mean)
     assert bundled.trees["portal_dice"] == pytest.approx(np.mean([each.portal.dice for each in scores]), abs=0.01)
     assert "| Portal Dice | Hepatic Dice | Right tree |" in board.as_markdown()
     with pytest.raises(InputError, match="learned from the test case alias"):
