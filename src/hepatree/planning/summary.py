@@ -22,7 +22,7 @@ _DIM_SHARE, _SHORT_SHARE, _STUMP_SHARE = 0.7, 0.5, 0.25
 _LEAST_LEFT_LOBE_SHARE, _HUGE_LESION_SHARE = 0.04, 0.2
 # docs/results.md has the measurement behind this.
 LESION_CAVEAT = (
-    "The model missed about one in four lesions from 0.5 ml in our test, and more of the smaller ones, "
+    "The model missed about one in five lesions from 0.5 ml in our test, and more of the smaller ones, "
     "so this list does not rule a tumour out. It does not tell cysts from cancer."
 )
 
