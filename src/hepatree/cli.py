@@ -1,9 +1,11 @@
 """The command line: each command is a thin shell over the function of its name."""
 
 import atexit
+import ctypes
 import gc
 import json
 import os
+import platform
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,6 +17,8 @@ import hepatree
 from hepatree.errors import InputError, message_for
 from hepatree.report.text import Outcome, batch_table, score_table, summary_lines
 from hepatree.team import Team
+
+_M_ARENA_MAX = -8
 
 app = typer.Typer(
     help="Liver anatomy from CT: veins, segments, lesions and plans. Research software, not a medical device.",
@@ -319,6 +323,9 @@ def main() -> None:
     atexit.register(gc.freeze)
     # NumPy multiplies only small matrices here, and its idle threads would spin on the cores that the networks need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # glibc gives each thread a heap of its own, and over a batch each would grow to the size of a network's features.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     try:
         app()
     except Exception as error:
